@@ -70,6 +70,13 @@ class ScoutSchedule(Schedule):
     frozen: float = Field(default=0, ge=0, le=1)
 
 
+class ScoutRounds(ScoutSchedule):
+    """The steps in which the classifier teaches the scout."""
+
+    rounds: int = Field(default=1, ge=1)
+    """Each further round goes on from the mean of those before, and joins it."""
+
+
 class ScoutAlone(ScoutSchedule):
     """Further steps on the scenes' labels only, which a CPU can afford."""
 
@@ -77,11 +84,22 @@ class ScoutAlone(ScoutSchedule):
     """Of the result, in an average with the scout as it was before them."""
 
 
+class Student(Schedule):
+    """The second copy, which may heed the teacher more, and the labels less, than the first."""
+
+    anchor: float | None = Field(default=None, ge=0)
+    """In place of the recipe's."""
+    label_weight: float = Field(default=1.0, ge=0)
+    """Of the labels of the views that the teacher is asked about."""
+
+
 class Teacher(Schedule):
-    """A larger classifier, from which a second copy of the model learns. The two copies are then averaged."""
+    """A larger classifier, from which two copies of the model learn. The copies are then averaged."""
 
     backbone: str
-    student: Schedule = Schedule()
+    patch_px: int | None = Field(default=None, ge=32)
+    """In place of the model's."""
+    student: Student = Student()
     student_share: float = Field(default=0.4, ge=0, le=1)
     polish: Schedule = Schedule(steps=100)
     """Fits the average's layers to each other again."""
@@ -105,7 +123,7 @@ class Recipe(_Strict):
     classifier: Schedule = Schedule()
     anchor: float = Field(default=1.0, ge=0)
     """The weight of the loss that keeps local features like the teacher's, or like those at the start."""
-    scout: ScoutSchedule = ScoutSchedule()
+    scout: ScoutRounds = ScoutRounds()
     scout_alone: ScoutAlone | None = None
     thresholds: Thresholds | None = None
     """In place of those that are fitted on the `val` split."""

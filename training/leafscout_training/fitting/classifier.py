@@ -1,5 +1,6 @@
 """What the classifier learns from: labels, leaf masks and a guide network."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -10,11 +11,14 @@ from leafscout.inference.engine import LEAF_SHARE
 from leafscout_training.fitting.loop import Run
 from leafscout_training.network.hybrid import Classifier
 from leafscout_training.recipe import Augmentation
+from leafscout_training.views.chance import Chance
 from leafscout_training.views.patches import draw_patches
 from leafscout_training.views.subjects import Subjects
 
 _SMOOTHING = 0.02
 _TEMPERATURE = 2.0
+_BLENDED = 0.2
+"""For each view, this many more are blends of two. A teacher has not learned those by heart."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +28,14 @@ class Guide:
     network: Classifier
     anchor: float
     teaches_classes: bool
+    label_weight: float = 1.0
+    """Of the labels of the views that it is asked about."""
 
 
-def label_loss(log_probabilities: Tensor, allowed: Tensor) -> Tensor:
+def label_loss(log_probabilities: Tensor, allowed: Tensor, weights: Tensor | float = 1.0) -> Tensor:
     """Cross-entropy on the summed probability of each view's right answers."""
     right = log_probabilities.masked_fill(~allowed, -1e4).logsumexp(1)
-    return -(right * (1 - _SMOOTHING) + log_probabilities.mean(1) * _SMOOTHING).mean()
+    return -((right * (1 - _SMOOTHING) + log_probabilities.mean(1) * _SMOOTHING) * weights).mean()
 
 
 def soft_label_loss(logits: Tensor, taught: Tensor) -> Tensor:
@@ -41,6 +47,12 @@ def soft_label_loss(logits: Tensor, taught: Tensor) -> Tensor:
 def feature_loss(own: Tensor, target: Tensor) -> Tensor:
     """The mean cosine distance along the last axis."""
     return 1 - functional.cosine_similarity(own.float(), target.float(), dim=-1).mean()
+
+
+def regrid(tokens: Tensor, side: int) -> Tensor:
+    """Average a square grid of tokens, which is patches x tokens x width, to another side."""
+    grid = tokens.transpose(1, 2).unflatten(2, (math.isqrt(tokens.shape[1]), -1))
+    return functional.adaptive_avg_pool2d(grid, side).flatten(2).transpose(1, 2)
 
 
 class ClassifierLesson(nn.Module):
@@ -67,28 +79,31 @@ class ClassifierLesson(nn.Module):
     def forward(self, count: int) -> dict[str, Tensor]:
         features = self.learner.features
         batch = draw_patches(self.subjects, self.settings, count, features.patch_px)
+        # Laboratory labels are better than any guide, so it is asked about the other views only.
+        pixels, guided = batch.pixels, (~batch.has_shares).nonzero()[:, 0]
+        if self.guide and self.guide.teaches_classes and len(guided):
+            pixels = torch.cat([pixels, _blends(pixels, guided)])
+            guided = torch.cat([guided, torch.arange(count, len(pixels), device=guided.device)])
         with self.run.autocast():
-            tokens, summary = features.local(batch.pixels)
+            tokens, summary = features.local(pixels)
             embedding, maps = features.gather(tokens, summary)
         decided = self.learner.decide(embedding)
         shares = functional.adaptive_avg_pool2d(batch.shares, maps.shape[2]).clamp(0, 1)
-        misses = functional.binary_cross_entropy(maps[:, LEAF_SHARE:].float(), shares, reduction="none")
+        misses = functional.binary_cross_entropy(maps[:count, LEAF_SHARE:].float(), shares, reduction="none")
+        weights = torch.where(batch.has_shares, 1.0, self.guide.label_weight if self.guide else 1.0)
         losses = {
-            "labels": label_loss(decided, batch.allowed),
+            "labels": label_loss(decided[:count], batch.allowed, weights),
             "shares": (misses.mean((1, 2, 3)) * batch.has_shares).mean(),
         }
-        # Laboratory labels are better than any guide, so it is asked about the other views only.
-        guided = (~batch.has_shares).nonzero()[:, 0]
         if self.guide and len(guided):
-            losses |= self._guided(
-                self.guide, *(x[guided] for x in (batch.pixels, tokens, embedding, decided))
-            )
+            losses |= self._guided(self.guide, *(x[guided] for x in (pixels, tokens, embedding, decided)))
         return losses
 
     def _guided(
         self, guide: Guide, pixels: Tensor, tokens: Tensor, embedding: Tensor, decided: Tensor
     ) -> dict[str, Tensor]:
         losses = {}
+        pixels = functional.interpolate(pixels, guide.network.features.patch_px, mode="bicubic")
         with self.run.autocast():
             with torch.no_grad():
                 known_tokens, known = guide.network.features.local(pixels)
@@ -96,8 +111,15 @@ class ClassifierLesson(nn.Module):
                     known, _ = guide.network.features.gather(known_tokens, known)
                     taught = guide.network.decide(known)
             losses["embedding"] = guide.anchor * feature_loss(self.imitate_embedding(embedding), known)
-            if tokens.shape[1] == known_tokens.shape[1]:
-                losses["tokens"] = guide.anchor * feature_loss(self.imitate_tokens(tokens), known_tokens)
+            known_tokens = regrid(known_tokens, math.isqrt(tokens.shape[1]))
+            losses["tokens"] = guide.anchor * feature_loss(self.imitate_tokens(tokens), known_tokens)
         if guide.teaches_classes:
             losses["soft_labels"] = soft_label_loss(decided, taught) / 2
         return losses
+
+
+def _blends(pixels: Tensor, guided: Tensor) -> Tensor:
+    """Return guided views through each of which any other view shows, by up to a half."""
+    chance = Chance(math.ceil(_BLENDED * len(pixels)), pixels.device)
+    own, other = guided[chance.pick(torch.ones_like(guided))], chance.pick(pixels.new_ones(len(pixels)))
+    return pixels[own].lerp(pixels[other], chance.uniform(0, 0.5, 1, 1, 1))

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from leafscout.inference.engine import LEAF_SIZE, LESION, PLANT, REACH
 from leafscout.inference.geometry import CELL_PX, LEVEL_LEAF_PX
-from leafscout_training.fitting.classifier import feature_loss, soft_label_loss
+from leafscout_training.fitting.classifier import feature_loss, regrid, soft_label_loss
 from leafscout_training.fitting.loop import Run
 from leafscout_training.network.hybrid import Hybrid
 from leafscout_training.recipe import Augmentation
@@ -65,15 +65,13 @@ class ScoutLesson(nn.Module):
         }
 
     def _taught(self, scenes: Scenes, features: Tensor, deep: Tensor, lesion: Tensor) -> dict[str, Tensor]:
-        """Ask the classifier about three windows a scene: a diseased leaf, an unknown cell and an alarm."""
+        """Ask the classifier about six windows a scene: a diseased leaf, unknown cells and alarms."""
         (teacher,) = self._teacher
         features = torch.cat([features, functional.interpolate(deep, scale_factor=2.0)], 1).float()
         count, _, side, _ = lesion.shape
-        luck = torch.rand_like(lesion)
         appeal = [
-            luck + (scenes.lesion == 1),
-            luck + (scenes.lesion == UNKNOWN),
-            lesion - 99 * (scenes.lesion != 0),
+            *(torch.rand_like(lesion) + (scenes.lesion == kind) for kind in (1, UNKNOWN, UNKNOWN, UNKNOWN)),
+            *(lesion + 99 * (scenes.lesion == kind) for kind in (0, UNKNOWN)),
         ]
         cell = torch.cat(appeal, 1).flatten(2).argmax(2)
         centres = (torch.stack([cell % side, cell // side], 2) + 0.5) * (2 / side) - 1
@@ -88,21 +86,17 @@ class ScoutLesson(nn.Module):
 
         with torch.no_grad(), self.run.autocast():
             tokens, summary = teacher.features.local(windows(scenes.pixels, teacher.features.patch_px))
-            embedding, maps = teacher.features.gather(tokens, summary)
-            taught = teacher.decide(embedding)
-            tokens = functional.adaptive_avg_pool2d(
-                tokens.transpose(1, 2).unflatten(2, maps.shape[2:]), _COMPARED
-            )
+            taught = teacher.decide(teacher.features.gather(tokens, summary)[0])
         own = windows(features, _COMPARED).permute(0, 2, 3, 1)
+        middle = own[:, _COMPARED // 2, _COMPARED // 2]
         disease = (taught.exp() * self.subjects.problem).sum(1).view(count, -1).clamp(0, 1)
         misses = functional.binary_cross_entropy_with_logits(
             lesion.flatten(1).gather(1, cell), disease, reduction="none"
         )
         return {
-            "tokens": 4 * feature_loss(self.imitate_tokens(own), tokens.permute(0, 2, 3, 1)),
-            "soft_labels": 0.3
-            * soft_label_loss(self.imitate_classes(own[:, _COMPARED // 2, _COMPARED // 2]), taught),
-            "unknown": 0.15 * _mean(misses, scenes.lesion.flatten(1).gather(1, cell) == UNKNOWN),
+            "tokens": 12 * feature_loss(self.imitate_tokens(own.flatten(1, 2)), regrid(tokens, _COMPARED)),
+            "soft_labels": 0.6 * soft_label_loss(self.imitate_classes(middle), taught),
+            "unknown": 0.45 * _mean(misses, scenes.lesion.flatten(1).gather(1, cell) == UNKNOWN),
         }
 
 

@@ -1,4 +1,4 @@
-"""A whole training run: the classifier, what a teacher adds to it, then the scout."""
+"""A whole training run: a teacher if there is one, the classifier, then the scout."""
 
 import copy
 from collections.abc import Sequence
@@ -22,35 +22,50 @@ def train_stages(run: Run, model: Hybrid, recipe: Recipe, entries: Sequence[Entr
     with run.leader_first():
         bank = Bank(training, run.folder, run.device)
     subjects = Subjects(training, bank, model.manifest)
-    classifier = model.classifier
+    _train_classifier(run, model.classifier, recipe, subjects)
+    _train_scout(run, model, recipe, subjects)
 
+
+def _train_classifier(run: Run, classifier: Classifier, recipe: Recipe, subjects: Subjects) -> None:
     def teach(stage: str, learner: Classifier, guide: Guide | None, schedule: Schedule) -> None:
         lesson = ClassifierLesson(run, learner, subjects, recipe.augmentation, guide)
         fit(run, stage, lesson, learner.features.backbone, schedule)
 
-    start = copy.deepcopy(classifier)
-    anchor = Guide(start, recipe.anchor, teaches_classes=False) if recipe.anchor else None
-    teach("classifier", classifier, anchor, recipe.classifier)
-    if plan := recipe.teacher:
-        # The long, taught run is the better in the laboratory and the short one in the field. They
-        # began at the same weights, so their average keeps most of both.
-        architecture = replace(recipe.architecture, backbone=plan.backbone, blocks=None)
-        teacher = Classifier(architecture, classifier.classes.clone(), recipe.pretrained)
-        teach("teacher", teacher, None, plan)
-        teach("student", start, Guide(teacher, recipe.anchor, teaches_classes=True), plan.student)
-        _move_towards(classifier, start, plan.student_share)
-        average = Guide(copy.deepcopy(classifier), recipe.anchor, teaches_classes=True)
-        teach("polish", classifier, average, plan.polish)
-    scout = model.scout
-    lesson = ScoutLesson(run, model, subjects, recipe.augmentation, taught=True)
-    fit(run, "scout", lesson, scout.trunk, recipe.scout)
+    twin, plan = copy.deepcopy(classifier), recipe.teacher
+    if plan is None:
+        anchor = Guide(twin, recipe.anchor, teaches_classes=False) if recipe.anchor else None
+        teach("classifier", classifier, anchor, recipe.classifier)
+        return
+    patch_px = plan.patch_px or recipe.architecture.patch_px
+    architecture = replace(recipe.architecture, backbone=plan.backbone, blocks=None, patch_px=patch_px)
+    teacher = Classifier(architecture, classifier.classes.clone(), recipe.pretrained)
+    teach("teacher", teacher, None, plan)
+    # A long run is the better in the laboratory and a short one in the field. They begin at the same
+    # weights, so their average keeps the best of both.
+    teach("classifier", classifier, Guide(teacher, recipe.anchor, teaches_classes=True), recipe.classifier)
+    weight = recipe.anchor if plan.student.anchor is None else plan.student.anchor
+    guide = Guide(teacher, weight, teaches_classes=True, label_weight=plan.student.label_weight)
+    teach("student", twin, guide, plan.student)
+    _move_towards(classifier, twin, plan.student_share)
+    teach("polish", classifier, Guide(copy.deepcopy(classifier), recipe.anchor, True), plan.polish)
+
+
+def _train_scout(run: Run, model: Hybrid, recipe: Recipe, subjects: Subjects) -> None:
+    def teach(stage: str, schedule: Schedule, share: float, *, taught: bool, seed: int = run.seed) -> None:
+        lesson = ScoutLesson(run, model, subjects, recipe.augmentation, taught)
+        before = copy.deepcopy(model.scout)
+        fit(replace(run, seed=seed), stage, lesson, model.scout.trunk, schedule)
+        _move_towards(model.scout, before, 1 - share)
+
+    teach("scout", recipe.scout, 1, taught=True)
+    for number in range(2, recipe.scout.rounds + 1):
+        teach(f"scout_{number}", recipe.scout, 1 / number, taught=True, seed=run.seed + number)
     if alone := recipe.scout_alone:
-        before = copy.deepcopy(scout)
-        lesson = ScoutLesson(run, model, subjects, recipe.augmentation, taught=False)
-        fit(run, "scout_alone", lesson, scout.trunk, alone)
-        _move_towards(scout, before, 1 - alone.share)
+        teach("scout_alone", alone, alone.share, taught=False)
 
 
 def _move_towards(network: nn.Module, other: nn.Module, share: float) -> None:
-    for own, theirs in zip(network.parameters(), other.parameters(), strict=True):
-        own.detach().lerp_(theirs.detach(), share)
+    """Average the weights, and the batch statistics that go with them."""
+    for own, theirs in zip(network.state_dict().values(), other.state_dict().values(), strict=True):
+        if own.is_floating_point():
+            own.lerp_(theirs.to(own.device), share)

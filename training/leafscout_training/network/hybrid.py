@@ -27,7 +27,7 @@ class Architecture:
     """Any timm backbones; `without` leaves parts of the method out, for an ablation."""
 
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
-    patch_px: Annotated[int, Field(ge=32)] = 196
+    patch_px: Annotated[int, Field(ge=32)] = 140
     blocks: PositiveInt | None = None
     """Keep only this many of a transformer's blocks."""
     scout_backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"

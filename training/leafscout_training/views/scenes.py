@@ -21,6 +21,9 @@ SCENE_PX = 384
 UNKNOWN = -1.0
 
 _CELLS = SCENE_PX // CELL_PX
+_DISTANT = 0.35
+"""The share of backdrops that are seen as a coarse level sees them, which decides what is skipped."""
+
 _CORE = 0.55
 """A cell answers for a leaf if it lies within this share of the way from its centre to its edge."""
 
@@ -41,7 +44,9 @@ class Scenes:
 def draw_scenes(subjects: Subjects, settings: Augmentation, count: int) -> Scenes:
     """Draw one batch, using torch's random state."""
     chance = Chance(count, subjects.bank.device)
-    scenes = _backdrops(subjects, chance)
+    distant = chance.sometimes(_DISTANT)
+    backdrops = (_backdrops(subjects, chance, distant) for _ in range(2))
+    scenes = _splice(next(backdrops), next(backdrops), chance, distant)
     scenes = _put_in(scenes, subjects, chance, 0.5, (1.1 * LEVEL_LEAF_PX, 260), surroundings=None)
     scenes = _put_in(scenes, subjects, chance, 0.3, (8, 0.8 * LEVEL_LEAF_PX), surroundings=2.0)
     scenes = _put_in(scenes, subjects, chance, 0.5, (0.8 * LEVEL_LEAF_PX, 220), surroundings=2.5)
@@ -50,18 +55,47 @@ def draw_scenes(subjects: Subjects, settings: Augmentation, count: int) -> Scene
     return Scenes(pixels, scenes.plant, scenes.lesion, scenes.leaf_px, scenes.reach_px)
 
 
-def _backdrops(subjects: Subjects, chance: Chance) -> Scenes:
+def _backdrops(subjects: Subjects, chance: Chance, distant: Tensor) -> Scenes:
     chosen = chance.pick(subjects.backdrop_weight)
     photos = subjects.photo[chosen]
-    zoom = torch.where(chance.sometimes(0.7), chance.log_uniform(0.3, 1.3), chance.log_uniform(0.08, 3))
+    zoom = torch.where(distant, chance.log_uniform(0.08, 0.3), chance.log_uniform(0.3, 1.6))
     axes = chance.turns(chance.uniform(0, 0.8)) * (SCENE_PX / 2 / zoom)[:, None, None]
     view, _ = subjects.bank.warp(
         photos, subjects.bank.sizes_wh[photos] * chance.uniform(0, 1, 2), axes, SCENE_PX
     )
     plant = _plant(view, subjects.no_leaf[chosen])
+    # From afar weeds look like a crop, which must never be skipped for that.
+    weeds = _each(distant & subjects.no_leaf[chosen]) & _is_green(functional.avg_pool2d(view[:, :3], CELL_PX))
+    plant = torch.where(weeds, UNKNOWN, plant)
     lesion = torch.where(_each(subjects.clean[chosen]), torch.zeros_like(plant), UNKNOWN)
     leaf_px = _each(subjects.leaf_px[chosen] * zoom).expand_as(plant)
     return Scenes(view[:, :3], plant, lesion, leaf_px, torch.ones_like(plant).expand(-1, 4, -1, -1))
+
+
+def _splice(one: Scenes, other: Scenes, chance: Chance, distant: Tensor) -> Scenes:
+    """Lay a band of another backdrop across some scenes and all distant ones, as a row lies across soil.
+
+    The scout learns where foliage ends, and that a boundary is no lesion.
+    """
+    ramp = torch.linspace(-1, 1, SCENE_PX, device=chance.device)
+    x, y = chance.turns(chance.sometimes(0.5).float())[:, :1, :, None, None].unbind(2)
+    ragged = functional.interpolate(chance.normal(0.1, 1, 12, 12), (SCENE_PX, SCENE_PX), mode="bicubic")
+    across = x * ramp + y * ramp[:, None] + ragged * chance.sometimes(0.6, 1, 1, 1)
+    half_width = torch.where(distant, chance.log_uniform(0.05, 0.4), chance.log_uniform(0.1, 0.9))
+    depth = _each(half_width) - (across - chance.uniform(-1, 1, 1, 1, 1)).abs()
+    cover = (depth * chance.log_uniform(20, 400, 1, 1, 1)).clamp(0, 1) * _each(
+        distant | chance.sometimes(0.4)
+    )
+    covered = functional.avg_pool2d(cover, CELL_PX)
+    mixed = (covered - 0.5).abs() < 0.45
+    plant = torch.where(covered > 0.5, other.plant, one.plant)
+    return Scenes(
+        one.pixels.lerp(other.pixels, cover),
+        torch.where(mixed & (plant == 0) & (one.plant != other.plant), UNKNOWN, plant),
+        torch.where(covered > 0.5, other.lesion, one.lesion),
+        torch.where(covered > 0.5, other.leaf_px, one.leaf_px),
+        one.reach_px,
+    )
 
 
 def _put_in(
