@@ -240,6 +240,16 @@ def test_a_small_new_lesion_on_a_resting_scene_is_found_within_two_seconds(sigma
     assert camera.states == ["new"]
 
 
+def test_only_frames_that_would_be_passed_over_are_called_idle():
+    camera, idle = Camera(fps=30).show(CANOPY, 2), 0
+    for picture in [CANOPY] * 30 + [LEAF] * 30:
+        is_idle = camera.now_s + 1 / camera.fps < camera.follower.idle_until_s
+        assert camera.show(picture).step.reused or not is_idle
+        idle += is_idle
+    assert idle >= 24
+    assert camera.states == ["new"]
+
+
 def test_a_leaf_that_was_cleared_is_looked_at_again_when_it_changes():
     camera = Camera().show(blotted((200, 150), colour=HARMLESS), 0.3).show(LEAF, 2)
     assert camera.states == ["new"]

@@ -36,6 +36,20 @@ def test_a_video_keeps_every_frame(tmp_path):
     assert (camera.status.state, camera.status.captured, camera.status.dropped) == ("finished", 50, 0)
 
 
+def test_frames_that_would_not_be_looked_at_are_counted_and_not_converted(tmp_path):
+    numbers = []
+    with Cameras([CameraSettings(uri=write_video(tmp_path / "row.mp4", [CLEAN] * 50))]) as cameras:
+        (camera,) = cameras
+        while not cameras.finished:
+            if got := cameras.poll(60):
+                numbers.append(got[1].number)
+                if got[1].number in (10, 20):
+                    frame_s = got[1].offset_s / got[1].number
+                    camera.idle_until_s = got[1].monotonic_s + 9.5 * frame_s
+    assert [number for number in numbers if number not in (11, 12)] == [*range(11), 20, *range(30, 50)]
+    assert camera.status.idle + len(numbers) == 50
+
+
 def test_a_video_that_breaks_off_is_counted_as_unreadable(tmp_path):
     noise = np.random.default_rng(0).integers(0, 255, (20, 48, 64, 3), np.uint8)
     path = write_video(tmp_path / "row.mkv", noise)

@@ -1,5 +1,6 @@
 """Examining one camera's frames with no more work than they need."""
 
+import math
 import time
 import uuid
 from collections import defaultdict
@@ -78,6 +79,11 @@ class Follower:
     def cases(self) -> list[Case]:
         """The open findings."""
         return self._tracker.cases
+
+    @property
+    def idle_until_s(self) -> float:
+        """A frame from before then would get the last answer without being looked at."""
+        return min(self._tracker.quiet_until_s, self._stillness.resting_until_s) if self._last else -math.inf
 
     def step(self, frame: Frame, leaf_px: float | None = None, amend: Amend = _unamended) -> Step:
         """Examine the next frame. `amend` may add what the caller knows, such as that it is too far."""

@@ -104,11 +104,17 @@ class Stillness:
         in_motion = self._changes >= _IN_MOTION and now_s - self._checked_s < _MOVING_CHECK_S
         self._scanned, self._scanned_s = None if in_motion else (glance.size_wh, glance.cells), now_s
 
+    @property
+    def resting_until_s(self) -> float:
+        """Until then, `holds` agrees without looking."""
+        at_rest = self._checked_s - self._scanned_s >= _AT_REST_S
+        return self._checked_s + _RESTING_CHECK_S if at_rest else -math.inf
+
     def holds(self, glance: Glance, now_s: float) -> bool:
         """Say whether this frame may keep the last answer."""
         if self._scanned is None or self._scanned[0] != glance.size_wh:
             return False
-        if self._checked_s - self._scanned_s >= _AT_REST_S and now_s - self._checked_s < _RESTING_CHECK_S:
+        if now_s < self.resting_until_s:
             return True
         self._checked_s = now_s
         self._changes = self._changes + 1 if differ(self._scanned[1], glance.cells) else 0

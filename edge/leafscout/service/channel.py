@@ -69,6 +69,7 @@ class Channel:
         if self.paused:
             return
         step, name = self._step(frame), self.camera.name
+        self.camera.idle_until_s = self._follower.idle_until_s
         self._frames, self._reused = self._frames + 1, self._reused + step.reused
         self._note_sight(frame, step.result.reason if step.result.reason in BLIND_REASONS else None)
         self.publish_status()
@@ -129,7 +130,7 @@ class Channel:
             fps=round(lately / max(now_s - then_s, 1e-3), 2),
             frames=frames,
             dropped=self.camera.status.dropped,
-            reused=self._reused,
+            reused=self._reused + self.camera.status.idle,
             patches=self._follower.effort.patches,
             unreadable=self.camera.status.unreadable,
             stage_ms={
@@ -176,4 +177,4 @@ class Channel:
         )
 
     def _mark(self) -> tuple[float, int, dict[str, float]]:
-        return time.monotonic(), self._frames, dict(self._follower.effort.stage_s)
+        return time.monotonic(), self._frames + self.camera.status.idle, dict(self._follower.effort.stage_s)

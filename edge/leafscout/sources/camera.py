@@ -1,7 +1,7 @@
 """Cameras as the service sees them: each captures on a thread, and one loop takes their frames in turn."""
 
 import logging
-import os
+import math
 import threading
 import time
 from collections import deque
@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
+
+import cv2
 
 from leafscout.errors import LeafscoutError
 from leafscout.inference.geometry import Size, size_of
@@ -39,6 +41,8 @@ class CameraStatus:
     captured: int = 0
     dropped: int = 0
     """Frames of a live camera that a newer one replaced before anybody took them."""
+    idle: int = 0
+    """Frames of an unchanged scene that were not even converted."""
     unreadable: int = 0
     size_wh: Size | None = None
 
@@ -51,7 +55,10 @@ class Camera:
         self.source, self.live, self.finite = feed.source, feed.live, feed.finite
         self.tracked, self.stills = feed.tracked, feed.stills
         self.status = CameraStatus()
+        self.idle_until_s = -math.inf
+        """Whoever takes the frames may say that it would not look at one from before then."""
         self._changed = changed
+        self._in_use = False
         self._frame: Frame | None = None
         self._captures: list[_Capture] = []
         self._ended = False
@@ -83,12 +90,19 @@ class Camera:
         """Return the next frame, if one waits."""
         with self._changed:
             if frame := self._frame:
-                self._frame = None
+                self._frame, self._in_use = None, True
                 self._changed.notify_all()
                 return frame
             if self._ended:
                 self.status = replace(self.status, state="finished", reason=None)
             return None
+
+    def handled(self, frame: Frame) -> None:
+        """Learn that the frame that was taken last is done with, and that its findings are safe."""
+        self.feed.handled(frame)
+        with self._changed:
+            self._in_use = False
+            self._changed.notify_all()
 
     def watch(self) -> None:
         """Notice silence from outside the thread, since a driver may block for ever."""
@@ -106,6 +120,15 @@ class Camera:
             and sum(c.is_alive() for c in self._captures) < _MOST_THREADS
         ):
             self.start()
+
+    def _wants(self, monotonic_s: float, ending: threading.Event) -> bool:
+        """At rest, a file's reader does not run ahead: the frame in use will say whether the rest lasts."""
+        with self._changed:
+            if not self.live and self.idle_until_s > -math.inf:
+                self._changed.wait_for(lambda: not self._in_use or ending.is_set())
+            if idle := monotonic_s < self.idle_until_s:
+                self.status = replace(self.status, idle=self.status.idle + 1)
+            return not idle
 
     def _put(self, frame: Frame, ending: threading.Event) -> None:
         size_wh = size_of(frame.image_rgb)
@@ -175,6 +198,9 @@ class _Capture(threading.Thread):
                 camera._end()
             return
 
+    def wants(self, monotonic_s: float) -> bool:
+        return self._camera._wants(monotonic_s, self.ending)
+
     def deliver(self, frame: Frame) -> None:
         self.heard_s = time.monotonic()
         framed = replace(frame, image_rgb=apply_framing(frame.image_rgb, self._camera.settings))
@@ -203,7 +229,7 @@ class Cameras:
     def __init__(self, settings: Sequence[CameraSettings], state_dir: Path | None = None) -> None:
         self._changed = threading.Condition()
         # Each of a decoder's threads holds frames, so the cameras share out the cores.
-        threads = max(1, (os.cpu_count() or 1) // max(1, len(settings)))
+        threads = max(1, cv2.getNumberOfCPUs() // max(1, len(settings)))
         self._cameras = [Camera(one, open_feed(one, state_dir, threads), self._changed) for one in settings]
         self._turns = deque(self._cameras)
         self._in_hand: tuple[Camera, Frame] | None = None
@@ -259,4 +285,4 @@ class Cameras:
     def _settle(self) -> None:
         if self._in_hand:
             (camera, frame), self._in_hand = self._in_hand, None
-            camera.feed.handled(frame)
+            camera.handled(frame)

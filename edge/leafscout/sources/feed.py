@@ -14,6 +14,9 @@ class CameraLostError(LeafscoutError):
 class Outlet(Protocol):
     """Where a feed puts frames and news."""
 
+    def wants(self, monotonic_s: float) -> bool:
+        """Say whether the frame of this time would be looked at. If not, its pixels need not be made."""
+
     def deliver(self, frame: Frame) -> None:
         """Hand over a frame. Unless the feed is live, this waits until it is taken."""
 

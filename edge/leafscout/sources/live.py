@@ -82,7 +82,7 @@ class LiveFeed(Feed):
             now_s, now, number = time.monotonic(), datetime.now(timezone.utc), next(self._numbers)
             if not outlet.rest():
                 return
-            if self._pace.admits(now_s):
+            if self._pace.admits(now_s) and outlet.wants(now_s):
                 image_rgb = shot.read_rgb()
                 if size_wh not in (None, size_wh := size_of(image_rgb)):
                     raise CameraLostError(f"{self.source} changed its frame size: opening it again")

@@ -1,6 +1,5 @@
 """Decoding files a little ahead of whoever examines them."""
 
-import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,7 +24,7 @@ def read_media(media: Iterable[Media], interval_s: float = 0.0) -> Generator[Rea
 
     A file that cannot be read yields its error, and the rest go on.
     """
-    with ThreadPoolExecutor(min(_AHEAD, os.cpu_count() or 1), "decode") as pool:
+    with ThreadPoolExecutor(_AHEAD, "decode") as pool:
         for kind, run in groupby(enumerate(media), lambda numbered: numbered[1].kind):
             if kind == "picture":
                 yield from _pictures(run, pool)

@@ -1,4 +1,4 @@
-"""Finite sources: a video, a folder of pictures or one picture. Every frame is kept."""
+"""Finite sources: a video, a folder of pictures or one picture. No frame is dropped for being late."""
 
 import logging
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ class RecordedFeed(Feed):
         """This thread is already a frame ahead of the model, so it decodes for itself."""
         try:
             with closing(Video(media.path, media.name, self._threads)) as video:
-                for frame in video.frames(self._interval_s):
+                for frame in video.frames(self._interval_s, outlet.wants):
                     outlet.deliver(frame)
                     if not outlet.rest():
                         return

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
 from itertools import count
@@ -95,8 +95,13 @@ class Video:
         self.frame_count = int(stated) if 0 < stated < 1e9 else 0
         """As the file states it, or 0 if it does not."""
 
-    def frames(self, interval_s: float = 0.0) -> Iterator[Frame]:
-        """Yield upright frames. A damaged video yields what it can, and then raises `PictureError`."""
+    def frames(
+        self, interval_s: float = 0.0, wanted: Callable[[float], bool] = lambda _: True
+    ) -> Iterator[Frame]:
+        """Yield upright frames. A damaged video yields what it can, and then raises `PictureError`.
+
+        `wanted` is asked about each frame's `monotonic_s`, before its colours are converted.
+        """
         started_s, pace = time.monotonic(), Pace(interval_s)
         started_at = self._ended_at - timedelta(seconds=self.frame_count / self.fps)
         decoded, number, offset_s, image_bgr = 0, -1, 0.0, None
@@ -105,7 +110,7 @@ class Video:
                 stamp_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 if decoded:
                     offset_s = stamp_s if stamp_s > offset_s else offset_s + 1 / self.fps
-                if pace.admits(offset_s):
+                if pace.admits(offset_s) and wanted(started_s + offset_s):
                     retrieved, image_bgr = self._capture.retrieve(image_bgr)
                     if not retrieved:
                         continue
