@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -55,6 +56,20 @@ def test_a_healthy_canopy_has_no_candidate():
 def test_each_leaf_is_one_candidate_whichever_levels_see_it():
     leaves = [(0, 0, 200, 180), (600, 300, 1100, 800), (1700, 900, 1920, 1080)]
     assert np.abs(boxes(KnowingScout(FRAME, leaves).decompose()) - leaves).max() <= 1
+
+
+def test_cells_that_see_a_leaf_from_beside_it_are_no_candidates():
+    class Glowing(KnowingScout):
+        def scan(self, level, window):
+            cells = super().scan(level, window)
+            glow = cv2.GaussianBlur(cells[LESION] + 8, (0, 0), 3)
+            beside = (glow > 0.2) & (cells[LESION] < 0) & (level == 0)
+            cells[LESION][beside] = 1 + glow[beside] / 8
+            cells[REACH][:, beside] = np.log(3)
+            return cells
+
+    leaf = (800, 400, 1100, 700)
+    assert np.abs(boxes(Glowing(FRAME, [leaf]).decompose()) - [leaf]).max() <= 20
 
 
 def test_a_small_leaf_needs_more_evidence_than_a_large_one():

@@ -1,12 +1,13 @@
 """Whether a frame could show a lesion at all. Not seen is not healthy."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from leafscout.arrays import Image
-from leafscout.inference.geometry import size_of
+from leafscout.arrays import Image, Ints
+from leafscout.inference.geometry import Size, size_of
 from leafscout.inference.results import Reason
 
 _DARK = 40
@@ -53,16 +54,8 @@ def sharpness(image_rgb: Image, step_px: float = 1) -> float:
     It is the largest step between neighbours in a small tile, against the tile's whole range, so
     brightness and noise matter little. Neighbours are `step_px` apart: the working resolution.
     """
-    ramp = np.arange(_TILE_PX) * step_px
-    columns, rows = (
-        (np.linspace(0, max(side - 1 - ramp[-1], 0), _TILES)[:, None] + ramp).astype(int).clip(0, side - 1)
-        for side in size_of(image_rgb)
-    )
-    green = image_rgb[rows.reshape(-1, 1), columns.ravel(), 1]
-    tiles = (
-        green.reshape(_TILES, _TILE_PX, _TILES, _TILE_PX).transpose(1, 3, 0, 2).astype(np.int16, order="C")
-    )
-    spread = np.ptp(tiles, axis=(0, 1)).ravel()
+    tiles = np.take(image_rgb, _tile_places(size_of(image_rgb), step_px)).astype(np.int16)
+    spread = np.ptp(tiles, axis=(0, 1))
     telling = np.argsort(spread)[-len(spread) // 2 :]
     steps = (
         (tiles[1:] - tiles[:-1], 1.0),
@@ -70,9 +63,21 @@ def sharpness(image_rgb: Image, step_px: float = 1) -> float:
         (tiles[1:, 1:] - tiles[:-1, :-1], 1.3),
         (tiles[1:, :-1] - tiles[:-1, 1:], 1.3),
     )
-    largest = np.stack([np.abs(step).max(axis=(0, 1)).ravel() / length for step, length in steps])
+    largest = np.stack([np.abs(step).max(axis=(0, 1)) / length for step, length in steps])
     abrupt = np.sort(largest[:, telling] / (spread[telling] + _NOISE))
     return float(abrupt[:, -len(telling) // 5].min())
+
+
+@lru_cache(maxsize=8)
+def _tile_places(size_wh: Size, step_px: float) -> Ints:
+    """Return where the tiles' green values lie in a flattened frame: rows x columns x tiles."""
+    ramp = np.arange(_TILE_PX) * step_px
+    columns, rows = (
+        (np.linspace(0, max(side - 1 - ramp[-1], 0), _TILES) + ramp[:, None]).astype(int).clip(0, side - 1)
+        for side in size_wh
+    )
+    places: Ints = (rows[:, None, :, None] * size_wh[0] + columns[None, :, None, :]) * 3 + 1
+    return places.reshape(_TILE_PX, _TILE_PX, -1)
 
 
 def is_blurred(image_rgb: Image, step_px: float = 1) -> bool:

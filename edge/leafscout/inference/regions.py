@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 from leafscout.arrays import Floats
 from leafscout.inference.engine import LEAF_SIZE, LESION, PLANT, REACH, Engine
 from leafscout.inference.geometry import (
-    ALIGN_PX,
     CELL_PX,
     LEVEL_LEAF_PX,
     SMALL_PICTURE_PX,
@@ -23,6 +21,7 @@ from leafscout.inference.geometry import (
 )
 from leafscout.inference.model import Thresholds
 from leafscout.inference.results import Candidate, Scan
+from leafscout.inference.windows import plan_windows
 
 _MARGIN = 0.1
 _SAME_LEAF = 0.5
@@ -40,8 +39,6 @@ _MAGNIFIED_PX = 800
 
 _FULL_WEIGHT_PX = 2 * LEVEL_LEAF_PX
 _TOO_FAR_PX = LEVEL_LEAF_PX / 3
-_TILE_PX = 1536
-"""A larger window is scanned in parts, so that memory stays flat."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +52,8 @@ class _Level:
     reach: Floats
 
     def typical_leaf_px(self, threshold: float) -> float:
-        sizes = self.leaf_px[self.plant >= threshold]
-        return float(np.median(sizes)) if sizes.size else 0.0
+        sizes = np.sort(self.leaf_px[self.plant >= threshold])
+        return float(sizes[len(sizes) // 2]) if sizes.size else 0.0
 
 
 def decompose(engine: Engine, size_wh: Size, levels: Sequence[Size], thresholds: Thresholds) -> Scan:
@@ -70,7 +67,7 @@ def decompose(engine: Engine, size_wh: Size, levels: Sequence[Size], thresholds:
     coarsest, finest = read[0], read[-1]
     whole: Box = (0, 0, *size_wh)
     lesion = max(float(level.lesion.max()) for level in read)
-    candidates = _candidates(read, size_wh, thresholds.relevance)
+    candidates = _candidates(read, size_wh, thresholds.relevance) if lesion >= thresholds.relevance else []
     large_leaves = coarsest.typical_leaf_px(thresholds.plant) >= _CLOSE_UP_SHARE * min(size_wh)
     fills_it = [c for c in candidates if area(c.patch) >= _WHOLE_SHARE * area(whole)]
     if large_leaves or max(size_wh) <= SMALL_PICTURE_PX:
@@ -84,39 +81,16 @@ def decompose(engine: Engine, size_wh: Size, levels: Sequence[Size], thresholds:
     return Scan(size_wh, tuple(candidates), foliage, lesion, "too_far" if too_far else None)
 
 
-def _wanted(coarser: _Level, level_wh: Size, size_wh: Size) -> NDArray[Any]:
-    """Mark the squares of `ALIGN_PX` in a level that may hold a leaf, or lie beside one."""
-    marked = (coarser.plant >= _MAYBE_PLANT) & (coarser.leaf_px * level_wh[0] / size_wh[0] < _MAGNIFIED_PX)
-    squares_wh = level_wh[0] // ALIGN_PX, level_wh[1] // ALIGN_PX
-    resized = cv2.resize(marked.astype(np.float32), squares_wh, interpolation=cv2.INTER_AREA)
-    return cv2.dilate((resized > 0).astype(np.uint8), np.ones((3, 3), np.uint8))
+def _wanted(coarser: _Level, level_wh: Size, size_wh: Size) -> NDArray[np.bool_]:
+    """Mark the cells that may hold a leaf. The scout's doubt reaches past a plant, which gives the margin."""
+    return (coarser.plant >= _MAYBE_PLANT) & (coarser.leaf_px * level_wh[0] / size_wh[0] < _MAGNIFIED_PX)
 
 
-def _windows(level_wh: Size, wanted: NDArray[Any] | None) -> list[tuple[Box, Box]]:
-    """Return the windows to scan, each with the part of it whose answers are kept."""
-    if wanted is None:
-        wanted = np.ones((level_wh[1] // ALIGN_PX, level_wh[0] // ALIGN_PX), np.uint8)
-    step, windows = _TILE_PX // ALIGN_PX, []
-    rows, columns = wanted.shape
-    for top in range(0, rows, step):
-        for left in range(0, columns, step):
-            x, y, width, height = cv2.boundingRect(wanted[top : top + step, left : left + step])
-            if width:
-                x0, y0, x1, y1 = kept = left + x, top + y, left + x + width, top + y + height
-                # Across a seam between tiles, the scout needs to see what lies on the other side.
-                x0, y0 = x0 - 4 * (x == 0 < left), y0 - 4 * (y == 0 < top)
-                x1, y1 = min(x1 + 4 * (x + width == step), columns), min(y1 + 4 * (y + height == step), rows)
-                windows.append((_times((x0, y0, x1, y1), ALIGN_PX), _times(kept, ALIGN_PX)))
-    return windows
-
-
-def _times(box: Box, factor: int) -> Box:
-    return box[0] * factor, box[1] * factor, box[2] * factor, box[3] * factor
-
-
-def _read(engine: Engine, number: int, level_wh: Size, size_wh: Size, wanted: NDArray[Any] | None) -> _Level:
+def _read(
+    engine: Engine, number: int, level_wh: Size, size_wh: Size, wanted: NDArray[np.bool_] | None
+) -> _Level:
     cells = np.full((REACH.stop, level_wh[1] // CELL_PX, level_wh[0] // CELL_PX), -20, np.float32)
-    for window, kept in _windows(level_wh, wanted):
+    for window, kept in plan_windows(level_wh, wanted):
         x0, y0, x1, y1 = (edge // CELL_PX for edge in kept)
         left, top = window[0] // CELL_PX, window[1] // CELL_PX
         cells[:, y0:y1, x0:x1] = engine.scan(number, window)[:, y0 - top : y1 - top, x0 - left : x1 - left]
@@ -130,28 +104,33 @@ def _read(engine: Engine, number: int, level_wh: Size, size_wh: Size, wanted: ND
 
 
 def _candidates(read: Sequence[_Level], size_wh: Size, relevance: float) -> list[Candidate]:
-    """Give each leaf one candidate, whose box is the mean of those that its cells propose."""
+    """Give each leaf one candidate, whose box is the mean of those that its cells propose.
+
+    Only a peak of the lesion scores starts one: the cells on its slopes see that same leaf from beside it.
+    """
     proposals = [_proposals(level, relevance, finest=level is read[-1]) for level in read]
-    boxes, scores = (np.concatenate(part) for part in zip(*proposals, strict=True))
-    order = np.argsort(-scores, kind="stable")
-    boxes, scores = boxes[order].clip(0, size_wh * 2), scores[order]
+    boxes, scores, peaks = (np.concatenate(part) for part in zip(*proposals, strict=True))
+    order = np.lexsort((-scores, ~peaks))
+    boxes, scores, peaks = boxes[order].clip(0, size_wh * 2), scores[order], peaks[order]
     candidates = []
-    while len(scores):
+    while peaks.any():
         over_union, over_smaller = overlaps(boxes[0], boxes)
         over_union[0] = over_smaller[0] = 1
-        mean = np.average(boxes, axis=0, weights=scores * (over_union >= 0.5))
+        votes = scores * (over_union >= 0.5)
+        mean = votes @ boxes / votes.sum()
         x0, y0, x1, y1 = (*map(int, np.floor(mean[:2])), *map(int, np.ceil(mean[2:])))
         box = x0, y0, min(x1, size_wh[0]), min(y1, size_wh[1])
         candidates.append(Candidate(box, square_around(box, size_wh, _MARGIN), float(scores[0])))
         others = over_smaller < _SAME_LEAF
-        boxes, scores = boxes[others], scores[others]
+        boxes, scores, peaks = boxes[others], scores[others], peaks[others]
     return candidates
 
 
-def _proposals(level: _Level, relevance: float, finest: bool) -> tuple[Floats, Floats]:
-    rows, columns = np.nonzero(level.lesion >= relevance)
+def _proposals(level: _Level, relevance: float, finest: bool) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """Return the relevant cells' boxes and scores, and which of them no neighbour outscores."""
+    # A small leaf is left to the finer level, which sees it better.
+    lesion = level.lesion * ((level.reach.sum(axis=0) / 2 * CELL_PX >= LEVEL_LEAF_PX) | finest)
+    rows, columns = cells = np.nonzero((lesion >= relevance) & (lesion > 0))
     centres, reach = np.stack([columns, rows], 1) + 0.5, level.reach[:, rows, columns].T
     boxes = np.hstack([centres - reach[:, :2], centres + reach[:, 2:]]) * np.tile(level.cell_wh, 2)
-    # A small leaf is left to the finer level, which sees it better.
-    usable = (reach.sum(axis=1) / 2 * CELL_PX >= LEVEL_LEAF_PX) | finest
-    return boxes[usable], level.lesion[rows, columns][usable]
+    return boxes, lesion[cells], lesion[cells] >= cv2.dilate(lesion, np.ones((3, 3), np.uint8))[cells]
