@@ -13,6 +13,7 @@ from leafscout.cli import main
 from leafscout.errors import ModelError
 from leafscout.inference.cpu import open_session, run_picture, start_session
 from leafscout.inference.model import Prototypes, load_model
+from leafscout.inference.verdict import read_patches
 from leafscout_export import balancing, exporting
 from leafscout_export.layers import find_layers
 from leafscout_export.observing import observe
@@ -47,7 +48,8 @@ def test_the_file_answers_as_pytorch_does_with_the_labels_in_their_order(model):
     with torch.no_grad():
         expected = small_hybrid().classifier(pixels()).exp().numpy()
     for patch, probabilities in zip(patches(), expected, strict=True):
-        reading = detector.examine(detector.scan(patch).candidates)[0]
+        whole = detector.scan(patch).candidates[0]
+        (reading,) = read_patches(model, [whole], detector.engine.classify([whole.patch]))
         assert reading.probabilities == pytest.approx(probabilities, abs=0.02)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from leafscout.inference.model import Manifest, Prototypes, Thresholds
 from leafscout.inference.results import Candidate, Reading, Scan
-from leafscout.inference.verdict import class_probabilities, conclude
+from leafscout.inference.verdict import class_probabilities, closer_views, conclude, renamed
 
 CLASSES = ("no_leaf", "unnamed", "blight", "mold", "residue", "healthy")
 THRESHOLDS = Thresholds(region=0.9, close_up=0.6, clear=0.3, identified=0.85, nearness=0.4)
@@ -65,6 +65,27 @@ def test_a_patch_of_a_wide_view_needs_more_than_a_close_up(blight, verdict):
 def test_not_seen_is_not_healthy(scan, verdict, reason):
     result = judge(**scan)
     assert (result.verdict, result.reason) == (verdict, reason)
+
+
+@pytest.mark.parametrize(
+    ("seen", "corners"),
+    [
+        (reading(blight=0.5, mold=0.45, healthy=0.05), [(0, 0, 700, 700), (300, 300, 1000, 1000)]),
+        (reading(blight=0.9, mold=0.1), []),
+        (reading(blight=0.2, mold=0.2, healthy=0.6), []),
+        (reading((0, 0, 200, 200), blight=0.5, mold=0.5), []),
+    ],
+)
+def test_only_a_diseased_close_up_with_a_doubtful_name_gets_a_closer_look(seen, corners):
+    assert [view.patch for view in closer_views(MANIFEST, seen)] == corners
+
+
+def test_closer_views_change_the_name_and_never_the_verdict():
+    seen, corner = reading(blight=0.4, mold=0.3, healthy=0.3), (0, 0, 700, 700)
+    result = judge(
+        renamed(MANIFEST, seen, [reading(corner, mold=0.7, healthy=0.3), reading(corner, healthy=1)])
+    )
+    assert (result.verdict, result.label, result.confidence) == ("diseased", "mold", 0.5)
 
 
 def test_detections_are_ranked_and_keep_their_own_names():

@@ -17,7 +17,7 @@ from leafscout.inference.model import Model, load_model
 from leafscout.inference.quality import is_blurred, measure_exposure
 from leafscout.inference.regions import decompose
 from leafscout.inference.results import Candidate, Reading, Result, Scan
-from leafscout.inference.verdict import conclude, read_patches
+from leafscout.inference.verdict import closer_views, conclude, read_patches, renamed
 from leafscout.sources.pictures import load_picture
 
 
@@ -81,13 +81,20 @@ class Detector:
 
     def examine(self, candidates: Sequence[Candidate]) -> list[Reading]:
         """Classify candidates in the frame that was scanned last."""
-        if not candidates:
-            return []
-        return read_patches(self.model, candidates, self.engine.classify([c.patch for c in candidates]))
+        readings = self._classify(candidates)
+        for index, reading in enumerate(readings):
+            if closer := self._classify(closer_views(self.model.manifest, reading)):
+                readings[index] = renamed(self.model.manifest, reading, closer)
+        return readings
 
     def conclude(self, scan: Scan, readings: Sequence[Reading], source: str | None = None) -> Result:
         """Give the verdict. A frame with a candidate that has no reading is not called healthy."""
         return conclude(self.model.manifest, scan, readings, source)
+
+    def _classify(self, candidates: Sequence[Candidate]) -> list[Reading]:
+        if not candidates:
+            return []
+        return read_patches(self.model, candidates, self.engine.classify([c.patch for c in candidates]))
 
 
 def _checked(picture: Image) -> Image:

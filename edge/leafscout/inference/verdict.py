@@ -1,6 +1,7 @@
 """From the classifier's scores to detections and a verdict."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,10 @@ from leafscout.inference.results import (
     Scan,
     Verdict,
 )
+
+_SURE_NAME = 0.7
+_CLOSER = 0.7
+"""The side of a closer view, as a share of the picture's."""
 
 
 def class_probabilities(scores: Floats, prototypes: Prototypes) -> Floats:
@@ -43,6 +48,26 @@ def read_patches(model: Model, candidates: Sequence[Candidate], outputs: PatchOu
     np.maximum.at(nearness.T, prototypes.classes, cosines.T)
     columns = candidates, probabilities, disease, nearness, outputs.embedding, outputs.maps
     return [Reading(*row) for row in zip(*columns, strict=True)]
+
+
+def closer_views(manifest: Manifest, reading: Reading) -> list[Candidate]:
+    """Return two corners of a diseased close-up whose name is in doubt: they show its spots larger."""
+    if not reading.candidate.whole or reading.disease < manifest.thresholds.close_up:
+        return []
+    if reading.probabilities.max() >= _SURE_NAME:
+        return []
+    *_, width, height = reading.candidate.patch
+    x, y = int(width * (1 - _CLOSER)), int(height * (1 - _CLOSER))
+    corners = (0, 0, width - x, height - y), (x, y, width, height)
+    return [Candidate(corner, corner, reading.candidate.relevance) for corner in corners]
+
+
+def renamed(manifest: Manifest, reading: Reading, closer: Sequence[Reading]) -> Reading:
+    """Let closer views vote on the name alone. One that misses the lesion must not change the verdict."""
+    problems, probabilities = problem_classes(manifest), reading.probabilities.copy()
+    votes = np.sum([view.probabilities[problems] for view in (reading, *closer)], axis=0)
+    probabilities[problems] = votes / votes.sum() * reading.disease
+    return replace(reading, probabilities=probabilities)
 
 
 def conclude(manifest: Manifest, scan: Scan, readings: Sequence[Reading], source: str | None) -> Result:
@@ -76,11 +101,11 @@ def _diseased(
     sick = _one_a_leaf([part for part in parts if part.disease >= thresholds.region])
     if whole is None or whole.disease < thresholds.close_up:
         return [(part, part.probabilities) for part in sick]
+    if not sick:
+        return [(whole, whole.probabilities)]
     # The leaves of a diseased close-up are views of one plant: together they name it better.
-    together = whole.probabilities
-    if sick:
-        together = (together + np.mean([part.probabilities for part in sick], axis=0)) / 2
-    if not sick or whole.candidate.box != whole.candidate.patch:
+    together = (whole.probabilities + np.mean([part.probabilities for part in sick], axis=0)) / 2
+    if whole.candidate.box != whole.candidate.patch:
         inside = overlaps(whole.candidate.box, [part.candidate.box for part in sick])[1] >= 0.5
         sick = [whole, *(part for part, within in zip(sick, inside, strict=True) if not within)]
     return [(reading, together) for reading in sick]
