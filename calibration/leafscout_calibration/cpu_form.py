@@ -118,26 +118,26 @@ class _Rewriter:
         if layer.bias(graph):
             last = graph.consumers(last.output[0])[0]
         if attention := attentions.get(last.output[0]):
-            codes = [f"{source}.{part}" for part in _Codes._fields]
-            graph.nodes.append(helper.make_node("DynamicQuantizeLinear", [source], codes, codes[0]))
-            inputs: list[str | Array] = [
-                codes[0],
-                values,
-                layer.bias(graph) or bias,
-                codes[1],
-                scales,
-                "",
-                codes[2],
-            ]
-            graph.replace(
-                "QAttention", inputs, attention.output, domain=RUNTIME_DOMAIN, num_heads=attention.heads
-            )
+            self._attention(layer, attention)
             return
-        inputs = [source, values, scales, "", layer.bias(graph) or bias]
+        inputs: list[str | Array] = [source, values, scales, "", layer.bias(graph) or bias]
         gain = graph.operand(scaling := graph.follower(last, "Mul"))
         if scaling and gain is not None and gain.shape == bias.shape:  # A transformer's layer scale.
             last, inputs[2], inputs[4] = scaling, graph.constants[scales] * gain, bias * gain
         graph.replace("DynamicQuantizeMatMul", inputs, last.output[0], domain=RUNTIME_DOMAIN)
+
+    def _attention(self, layer: Layer, attention: Attention) -> None:
+        graph, source, output = self._graph, layer.node.input[0], attention.output
+        scales, bias = graph.constants[f"{layer.weight}.scale"], self._bias(layer)
+        # The output is a weighted mean of the values, so they can take its balancing factors.
+        balancing = next((node for node in graph.consumers(output) if node.op_type == "Mul"), None)
+        if balancing and (factors := graph.operand(balancing)) is not None:
+            gain = np.pad(factors, (2 * len(factors), 0), constant_values=1)
+            scales, bias, output = scales * gain, bias * gain, balancing.output[0]
+        codes = [f"{source}.{part}" for part in _Codes._fields]
+        graph.nodes.append(helper.make_node("DynamicQuantizeLinear", [source], codes, codes[0]))
+        inputs: list[str | Array] = [codes[0], f"{layer.weight}.int8", bias, codes[1], scales, "", codes[2]]
+        graph.replace("QAttention", inputs, output, domain=RUNTIME_DOMAIN, num_heads=attention.heads)
 
     def _bias(self, layer: Layer) -> Array:
         name, outputs = layer.bias(self._graph), self._graph.constants[f"{layer.weight}.scale"].size
