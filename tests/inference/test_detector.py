@@ -9,7 +9,9 @@ import pytest
 from leafscout import Detector, LeafscoutError
 from leafscout.inference.geometry import overlaps
 from leafscout.sources.drawn import draw_leaf, draw_scene
+from leafscout.sources.listing import list_pictures
 from leafscout.sources.pictures import load_picture
+from leafscout_training.evaluation.composing import tile_canopy
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +23,15 @@ def test_a_diseased_leaf_in_a_frame_is_boxed(detector):
     scene = draw_scene((1920, 1080), diseases=("late_blight",))
     (detection,) = detector.detect(scene.image_rgb).detections
     assert overlaps(detection.box, [scene.leaves[0].box])[0] > 0.3
+
+
+def test_a_narrow_row_on_weedy_ground_is_not_skipped(detector, data):
+    litter, foliage = (list_pictures(data / name) for name in ("ground/litter", "scenes/flowers"))
+    for seed in range(4):
+        frame = tile_canopy(litter, seed)
+        assert detector.detect(frame).verdict == "no_leaf"
+        frame[400:670] = tile_canopy(foliage, seed)[:270]
+        assert detector.detect(frame).verdict == "healthy"
 
 
 def test_a_healthy_frame_is_healthy(detector, canopy):

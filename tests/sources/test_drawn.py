@@ -50,5 +50,6 @@ def test_the_shipped_model_finds_the_diseased_leaves_and_nothing_else(detector, 
         boxes = [detection.box for detection in detector.detect(scene.image_rgb).detections]
         found += [(overlaps(leaf.box, boxes)[0] > 0.4).any() for leaf in scene.leaves]
         assert all(scene.leaf_mask[y0:y1, x0:x1].any() for x0, y0, x1, y1 in boxes)
+    assert all(found[-len(DISEASES) :])
     assert sum(found) >= len(found) - 1
     assert detector.detect(draw_scene(size_wh, [None], seed=2).image_rgb).verdict == "healthy"
