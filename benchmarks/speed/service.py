@@ -4,6 +4,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import islice
@@ -54,13 +55,13 @@ class Service:
         return min((delay for delay in delays if delay > -0.5 / FPS), default=None)
 
 
-def decoding(video: Path) -> Timer:
-    """Return a timer for decoding one frame to RGB."""
+def decoding(video: Path, to_rgb: bool = True) -> Timer:
+    """Return a timer for decoding one frame."""
 
     def timer() -> float:
-        frames, started = Video(video).frames(), time.perf_counter()
-        count = sum(1 for _ in frames)
-        return (time.perf_counter() - started) / count
+        opened, started = Video(video), time.perf_counter()
+        deque(opened.frames(wanted=lambda _: to_rgb), 0)
+        return (time.perf_counter() - started) / opened.frame_count
 
     return timer
 

@@ -68,6 +68,7 @@ def _video_timers(scenes: Scenes, detector: Detector, service: Service, folder: 
         "decode": decoding(passing),
         "detect": lambda: without_decoding(passing, lambda frame: detector.detect(frame.image_rgb)),
         "fixed": service.per_frame(fixed),
+        "fixed decode": decoding(fixed, to_rgb=False),
         "fixed step": lambda: without_decoding(fixed, Follower(detector, FindingSettings(), live=True).step),
     }
 
@@ -76,6 +77,7 @@ def _rows(seconds: Mapping[str, float], peers: Peers) -> list[tuple[str, ...]]:
     seconds = {**seconds, "parts": seconds["decode"] + seconds["detect"]}
     names = {name: peer.name for name, peer in vars(peers).items()}
     names |= {"healthy": "our healthy frame", "parts": "decoding alone plus `detect` alone"}
+    names["fixed decode"] = "decoding alone, to no pixels"
     comparisons = [
         ("`detect`, a healthy 1080p frame", "healthy", "yolo", 2),
         ("the same", "healthy", "fastest_yolo", 1),
@@ -85,6 +87,7 @@ def _rows(seconds: Mapping[str, float], peers: Peers) -> list[tuple[str, ...]]:
         ("`detect`, one close-up", "close-up", "resnet", 2),
         ("`detect`, a frame that is three quarters soil", "soil", "healthy", 2),
         ("`run`, a frame of an unchanged scene", "fixed", "healthy", 10),
+        ("the same", "fixed", "fixed decode", None),
         ("the same, without decoding", "fixed step", "healthy", 10),
         ("`detect`, a frame full of disease", "worst", "yolo", None),
     ]

@@ -30,7 +30,9 @@ def test_a_commands_memory_is_its_own_and_its_failure_stops_the_benchmark():
 
 def test_a_miss_is_printed_as_one():
     peers = Peers(*(Peer(name, float) for name in "ABCD"))
-    ours = dict.fromkeys(["healthy", "close-up", "soil", "worst", "run", "fixed", "fixed step"], 0.01)
+    ours = dict.fromkeys(
+        ["healthy", "close-up", "soil", "worst", "run", "fixed", "fixed step", "fixed decode"], 0.01
+    )
     seconds = ours | dict.fromkeys(vars(peers), 0.015) | {"decode": 0.002, "detect": 0.0075}
     lines = markdown(table._rows(seconds, peers)).splitlines()
     assert lines[2].endswith("| 10.0 | A | 15.0 | 1.50x | 2x, **missed** |")

@@ -46,11 +46,6 @@ def film(path, frames_rgb, fps):
     return path
 
 
-def still_film(path, image_rgb, seconds, fps=10):
-    chance = np.random.default_rng(0)
-    return film(path, (grainy(image_rgb, chance) for _ in range(round(seconds * fps))), fps)
-
-
 def passing_film(path, rig, seconds, fps=30):
     """The camera crosses its own width in three seconds, and a diseased leaf passes every six."""
     width, height = rig.size_wh
