@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -20,16 +21,17 @@ from leafscout.arrays import Image
 from leafscout.sources.drawn import draw_scene
 
 
-def draw(size_wh: tuple[int, int], diseased: Sequence[bool]) -> Image:
-    """Draw a row with late blight on the chosen leaflets."""
-    return draw_scene(size_wh, ["late_blight" if ill else None for ill in diseased]).image_rgb
+def draw(disease: str, size_wh: tuple[int, int], diseased: Sequence[bool]) -> Image:
+    """Draw a row with a disease on the chosen leaflets."""
+    return draw_scene(size_wh, [disease if ill else None for ill in diseased]).image_rgb
 
 
+# `crashes` has one still, which must give a finding, and the model misses its leaf with late blight.
 TRIALS = {
-    "crashes": (trials.crashes, 100),
-    "backlog": (trials.backlog, 100_000),
-    "one-leaf": (trials.one_leaf, 600),
-    "four-sources": (trials.four_sources, 100_000),
+    "crashes": (trials.crashes, 100, "early_blight"),
+    "backlog": (trials.backlog, 100_000, "late_blight"),
+    "one-leaf": (trials.one_leaf, 600, "late_blight"),
+    "four-sources": (trials.four_sources, 100_000, "late_blight"),
 }
 
 
@@ -44,12 +46,11 @@ def main() -> None:
         parser.error(f"there is no trial {unknown.pop()}")
     width, height = map(int, args.size.split("x"))
     for name in args.trials or TRIALS:
-        trial, length = TRIALS[name]
+        trial, length, disease = TRIALS[name]
         with tempfile.TemporaryDirectory() as folder:
             began_s = time.monotonic()
-            figures = trial(
-                Path(folder), trials.Rig(LEAFSCOUT, draw, (width, height)), round(length * args.share)
-            )
+            rig = trials.Rig(LEAFSCOUT, partial(draw, disease), (width, height))
+            figures = trial(Path(folder), rig, round(length * args.share))
         print(f"{name} ({time.monotonic() - began_s:.0f} s): {json.dumps(figures)}", flush=True)
 
 
