@@ -45,8 +45,8 @@ def draw_scenes(subjects: Subjects, settings: Augmentation, count: int) -> Scene
     """Draw one batch, using torch's random state."""
     chance = Chance(count, subjects.bank.device)
     distant = chance.sometimes(_DISTANT)
-    backdrops = (_backdrops(subjects, chance, distant) for _ in range(2))
-    scenes = _splice(next(backdrops), next(backdrops), chance, distant)
+    ground, band = (_backdrops(subjects, chance, distant) for _ in range(2))
+    scenes = _splice(ground, band, chance, distant)
     scenes = _put_in(scenes, subjects, chance, 0.5, (1.1 * LEVEL_LEAF_PX, 260), surroundings=None)
     scenes = _put_in(scenes, subjects, chance, 0.3, (8, 0.8 * LEVEL_LEAF_PX), surroundings=2.0)
     scenes = _put_in(scenes, subjects, chance, 0.5, (0.8 * LEVEL_LEAF_PX, 220), surroundings=2.5)
