@@ -13,6 +13,7 @@ import numpy as np
 
 from leafscout.core.boxes import area, patch_around
 from leafscout.core.images import size_of
+from leafscout.inference.canopy import measure_canopy
 from leafscout.inference.detector import Detector
 from leafscout.inference.engine import EngineInfo
 from leafscout.inference.model import FIRST_LABEL, NO_LEAF, Manifest, Model, Prototypes, Thresholds
@@ -51,7 +52,8 @@ class Spotter(Detector):
         ]
         candidates = [Candidate(box, patch_around(box, size_wh), 0.9) for box in boxes if not self.overlooks]
         whole = [Candidate((0, 0, *size_wh), (0, 0, *size_wh), 0.9, whole=True)] * self.close_up
-        return Scan(size_wh, (*whole, *candidates), 1.0, 0.9 if boxes else 0.0, leaf_px=120)
+        lesion, seen = 0.9 if boxes else 0.0, measure_canopy(image_rgb)
+        return Scan(size_wh, (*whole, *candidates), 1.0, lesion, leaf_px=120, canopy=seen)
 
     def examine(self, candidates):
         self.patches += len(candidates)

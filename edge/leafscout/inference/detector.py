@@ -13,6 +13,7 @@ from leafscout.core.boxes import Size
 from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.images import size_of
 from leafscout.inference.backends import open_engine
+from leafscout.inference.canopy import measure_canopy
 from leafscout.inference.engine import BACKENDS, PRECISIONS, Backend, Engine, Precision
 from leafscout.inference.levels import plan_levels
 from leafscout.inference.model import Model, load_model
@@ -84,7 +85,8 @@ class Detector:
             return Scan(size_wh, (), 0.0, 0.0, fault)
         scan = decompose(self.engine, image_rgb, self.model.manifest, leaf_px or self._fixed_px)
         visible = tuple(c for c in scan.candidates if c.whole or can_judge(image_rgb, c.box))
-        scan = replace(scan, candidates=visible, unjudged=len(scan.candidates) - len(visible))
+        unjudged = len(scan.candidates) - len(visible)
+        scan = replace(scan, candidates=visible, unjudged=unjudged, canopy=measure_canopy(image_rgb))
         step_px = size_wh[0] / plan_levels(size_wh, leaf_px or self.leaf_px)[0][0]
         if scan.candidates and scan.candidates[0].whole:
             step_px = max(step_px, min(size_wh) / self.model.manifest.patch_px)

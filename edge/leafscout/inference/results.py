@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 from leafscout.core.arrays import Floats
 from leafscout.core.boxes import Box, Size
 from leafscout.core.diagnosis import Diagnosis
+from leafscout.inference.canopy import Canopy
 
 Verdict: TypeAlias = Literal["diseased", "healthy", "uncertain", "no_leaf"]
 Reason: TypeAlias = Literal[
@@ -46,6 +47,7 @@ class Scan:
     """The width of the typical leaf, by area."""
     unjudged: int = 0
     """How many suspicious patches are too dark, clipped or smeared to be candidates."""
+    canopy: Canopy | None = None
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,13 @@ class Result:
     """For each of the model's labels, for the region that `label` names. Empty with `no_leaf`."""
     leaf_px: int | None = None
     """The width of the typical leaf, if any foliage could be seen."""
+    canopy: Canopy | None = None
+    """Given at any distance, unless the light or the colour cannot be trusted."""
 
     def as_json(self) -> dict[str, Any]:
         """Return the fields that are printed and published."""
         fields = {name: value for name, value in vars(self).items() if name != "probabilities"}
-        return fields | {"detections": [detection.as_json() for detection in self.detections]}
+        return fields | {
+            "detections": [detection.as_json() for detection in self.detections],
+            "canopy": dict(vars(self.canopy)) if self.canopy else None,
+        }

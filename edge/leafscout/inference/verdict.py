@@ -68,7 +68,8 @@ def renamed(manifest: Manifest, prediction: Prediction, closer: Sequence[Predict
 def conclude(manifest: Manifest, scan: Scan, predictions: Sequence[Prediction], source: str | None) -> Result:
     """Judge a frame by its scan and by the predictions of its candidates."""
     thresholds = manifest.thresholds
-    result = partial(Result, source, *scan.size_wh, leaf_px=round(scan.leaf_px) if scan.leaf_px else None)
+    leaf_px = round(scan.leaf_px) if scan.leaf_px else None
+    result = partial(Result, source, *scan.size_wh, leaf_px=leaf_px, canopy=scan.canopy)
     whole = next((prediction for prediction in predictions if prediction.candidate.whole), None)
     if sick := _diseased(manifest, whole, [part for part in predictions if part is not whole]):
         ranked = sorted(((_detection(manifest, s, p), p) for s, p in sick), key=lambda x: -x[0].confidence)
