@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 _UNSUPPORTED_VERSION = 132
 _SESSION_S = 7 * 86400
+_UNACKNOWLEDGED = 500
+"""How many messages the broker may send ahead. Mosquitto's own 20 would make a batch to the disk as small."""
 
 
 class Client(paho.Client):
@@ -49,6 +51,7 @@ class Attempt:
         if lasting and version_5:
             self._session = {"clean_start": False, "properties": Properties(PacketTypes.CONNECT)}  # type: ignore[no-untyped-call]
             self._session["properties"].SessionExpiryInterval = _SESSION_S
+            self._session["properties"].ReceiveMaximum = _UNACKNOWLEDGED
         self.number, self.began_s = number, time.monotonic()
         self.accepted = self.refused = False
         self.reason: ReasonCode | None = None

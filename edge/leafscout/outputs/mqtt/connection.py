@@ -11,7 +11,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import paho.mqtt.client as paho
 from paho.mqtt.reasoncodes import ReasonCode
@@ -52,10 +53,19 @@ def tls_context(settings: BrokerSettings) -> ssl.SSLContext | None:
     return context
 
 
+class Delivery(NamedTuple):
+    """A message that the broker sends again unless it is acknowledged."""
+
+    topic: str
+    payload: bytes
+    retained: bool
+    acknowledge: Callable[[], object]
+
+
 @dataclass(frozen=True)
 class _Subscription:
     topic_filter: str
-    handler: Handler
+    handler: Handler | None
     lasting: bool
     only_in_3_1_1: bool
 
@@ -81,6 +91,8 @@ class Connection:
         self.on_disconnect: list[Callable[[], None]] = []
         self.on_answer: list[Callable[[Ticket, str | None], None]] = []
         """Each is told a publish's ticket, and the broker's reason if it was refused."""
+        self.on_delivery: Callable[[Delivery], None] | None = None
+        """If it is set before `start`, it takes every message in place of the handlers."""
         self._client_id, self._will = client_id, will
         self._login, self._tls = settings.login(), tls_context(settings)
         self._subscriptions: list[_Subscription] = []
@@ -112,7 +124,12 @@ class Connection:
         self._thread.start()
 
     def subscribe(
-        self, topic_filter: str, handler: Handler, *, lasting: bool = False, only_in_3_1_1: bool = False
+        self,
+        topic_filter: str,
+        handler: Handler | None,
+        *,
+        lasting: bool = False,
+        only_in_3_1_1: bool = False,
     ) -> None:
         """Subscribe now and after every reconnection.
 
@@ -253,6 +270,7 @@ class Connection:
         attempt.on_accepted, client = self._accepted, attempt.client
         client.on_publish, client.on_message = self._published, self._received
         client.on_subscribe = self._subscribed
+        client.manual_ack_set(self.on_delivery is not None)
         if self._login[0] is not None:
             client.username_pw_set(*self._login)
         if self._will:
@@ -302,11 +320,15 @@ class Connection:
         if reasons[0].is_failure:
             log.warning("the broker refused a subscription (%s): check its access rules", reasons[0])
 
-    def _received(self, _: paho.Client, __: Any, message: paho.MQTTMessage) -> None:
+    def _received(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
+        if self.on_delivery:
+            acknowledge = partial(client.ack, message.mid, message.qos)
+            self.on_delivery(Delivery(message.topic, message.payload, bool(message.retain), acknowledge))
+            return
         handlers = [
             one.handler
             for one in self._subscriptions
-            if paho.topic_matches_sub(one.topic_filter, message.topic)
+            if one.handler and paho.topic_matches_sub(one.topic_filter, message.topic)
         ]
         _call_each(handlers, message.topic, message.payload, bool(message.retain))
 
