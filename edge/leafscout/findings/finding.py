@@ -1,6 +1,7 @@
 """A finding as it is stored and published, and the `[findings]` table."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
 from pydantic import PositiveInt
@@ -8,10 +9,11 @@ from pydantic import PositiveInt
 from leafscout.core.boxes import Box
 from leafscout.core.diagnosis import Diagnosis
 from leafscout.core.settings import Positive, Settings
+from leafscout.findings.review import Review
 from leafscout.geo.pose import Position
 
 State: TypeAlias = Literal["new", "update", "end"]
-EndReason: TypeAlias = Literal["gone", "left_view", "source_ended", "source_changed"]
+EndReason: TypeAlias = Literal["gone", "left_view", "source_ended", "source_changed", "dismissed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +23,15 @@ class _Envelope:
     schema: Literal[1] = 1
     message_id: str
     """Unique, and unchanged when the message is sent again."""
+    sequence: int | None = None
+    """Counts the device's messages from 1, so that a subscriber can notice a gap."""
+    stream: str | None = None
+    """Names that count. A new state directory begins another."""
     finding_id: str
     """Shared by a finding's `new`, `update` and `end`."""
     state: State
     tracked: bool
-    """False for a picture that stands alone. Such a finding has only its `new`."""
+    """False for a picture that stands alone. Only a review follows the `new` of such a finding."""
     reason: EndReason | None = None
     """Why an `end` was sent."""
     device: str
@@ -57,6 +63,8 @@ class Finding(Diagnosis, _Envelope):
     """The risk of disease from the farm's own sensors. It never changes the label."""
     readings: dict[str, Any] | None = None
     """The latest values of the farm's other sensors."""
+    review: Review | None = None
+    """The last decision of a person."""
     single_sighting: bool = False
     """Its frames did not overlap enough to confirm it, or it is from a picture that stands alone."""
     sent_at: str | None = None
@@ -65,6 +73,10 @@ class Finding(Diagnosis, _Envelope):
     """From capture to `sent_at`. Null if the device cannot know: take such a message to be old."""
     reduced: bool = False
     """Fields were left out, because the broker takes no larger message."""
+
+    def is_quiet(self, now: datetime | None = None) -> bool:
+        """Say whether a person has dealt with it, so that it should raise no alert."""
+        return self.review is not None and self.review.is_quiet(now)
 
 
 class FindingSettings(Settings):

@@ -1,11 +1,15 @@
 """The payloads other than a finding, and how any payload is written."""
 
+import base64
 import json
-from dataclasses import dataclass, fields
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field
 
 from leafscout.core.boxes import Box
 from leafscout.findings.finding import Finding
+from leafscout.findings.review import Decision
 from leafscout.findings.weather.rules import Risk
 from leafscout.geo.pose import Position
 
@@ -14,6 +18,10 @@ CameraStatus: TypeAlias = Literal["online", "blind", "offline"]
 
 
 Command: TypeAlias = Literal["pause", "resume", "picture"]
+Permission: TypeAlias = Literal[Command, "review"]
+"""What `commands` may list."""
+
+_Sequence: TypeAlias = Annotated[int, Field(ge=1, lt=2**62)]
 
 
 @dataclass(frozen=True)
@@ -28,13 +36,16 @@ class OpenFinding:
     identified: bool
     box: Box
     position: Position | None
+    quiet: bool = False
+    """It is treated or snoozed, and should raise no alert."""
     relayed: bool = False
     """It is another service's, which has the same device id."""
 
     @classmethod
     def of(cls, message: Finding) -> "OpenFinding":
         """Shorten a message."""
-        return cls(**{field.name: getattr(message, field.name) for field in fields(cls)[:-1]})
+        shared = {one.name: getattr(message, one.name) for one in fields(cls)[:-2]}
+        return cls(**shared, quiet=message.is_quiet())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +132,26 @@ class Stats:
     """Tells apart services that have one device id."""
     shared_id: bool = False
     """Another service has this device id."""
+    version: str | None = None
+    """Of the software."""
+    stream: str | None = None
+    sequence: int = 0
+    """Of the device's latest finding message, sent or not."""
+    commands: tuple[str, ...] = ()
+    """What the configuration allows, such as `review`."""
+    publish_crops: bool = False
+    lessons: int = 0
+    """How many false alarms and cleared patches the site's model has learned from."""
+    reload_problem: str | None = None
+    """Why the last reload was refused."""
+
+
+@dataclass(frozen=True)
+class ZoneWeather:
+    """The risk in a zone that has sensors of its own."""
+
+    risk: Risk
+    readings: dict[str, float | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +165,62 @@ class WeatherReport:
     risk: Risk
     readings: dict[str, float | None]
     """By sensor. Temperature is in °C, and leaf wetness is 1 or 0. Null when a reading has lapsed."""
+    zones: dict[str, ZoneWeather] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt:
+    """The answer to a decision. Its effect is in the finding's own messages."""
+
+    schema: Literal[1] = 1
+    finding_id: str
+    decision: Decision
+    request_id: str | None = None
+    problem: str | None = None
+    """Why it was not carried out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindingCrop:
+    """A finding's picture. A later one of the same finding is better."""
+
+    schema: Literal[1] = 1
+    finding_id: str
+    jpeg: str
+    """In Base64."""
+
+    @classmethod
+    def of(cls, finding_id: str, content: bytes) -> "FindingCrop":
+        """Wrap the bytes of a JPEG file."""
+        return cls(finding_id=finding_id, jpeg=base64.b64encode(content).decode())
+
+    @property
+    def content(self) -> bytes:
+        """The file's bytes. Raises `ValueError` if they are not in Base64."""
+        return base64.b64decode(self.jpeg, validate=True)
+
+
+@dataclass(frozen=True)
+class HistoryRequest:
+    """Asks for the finding messages whose `sequence` is from `first` to `last`."""
+
+    first: _Sequence
+    last: _Sequence
+    pictures: bool = False
+    """Send their pictures too, if `publish_crops` is on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryPage:
+    """All that the device still has from `first` to `last`, which may be less than was asked for."""
+
+    schema: Literal[1] = 1
+    device: str
+    stream: str
+    first: int
+    last: int
+    messages: tuple[dict[str, Any], ...]
+    """As on `detections`."""
 
 
 def encode(message: object) -> str:

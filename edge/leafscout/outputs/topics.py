@@ -5,8 +5,19 @@ from typing import Literal, TypeAlias
 
 DEFAULT_PREFIX = "leafscout"
 
-DeviceTopic: TypeAlias = Literal["status", "stats", "command", "weather"]
-CameraTopic: TypeAlias = Literal["status", "detections", "summary", "frame", "crop", "picture", "command"]
+DeviceTopic: TypeAlias = Literal["status", "stats", "command", "weather", "history", "history/request"]
+CameraTopic: TypeAlias = Literal[
+    "status",
+    "detections",
+    "summary",
+    "frame",
+    "crop",
+    "picture",
+    "command",
+    "finding_crop",
+    "review",
+    "receipt",
+]
 
 _LONGEST_NAME = 64
 

@@ -14,7 +14,7 @@ from leafscout.findings.weather.settings import WeatherSettings
 from leafscout.geo.settings import Mount, PositionSettings
 from leafscout.inference.engine import Backend, Precision
 from leafscout.outputs.home_assistant import HomeAssistantSettings
-from leafscout.outputs.messages import Command
+from leafscout.outputs.messages import Permission
 from leafscout.outputs.mqtt.settings import BrokerSettings
 from leafscout.outputs.topics import checked_name
 from leafscout.service.web.settings import WebSettings
@@ -46,7 +46,7 @@ class Config(Settings):
     outbox_mb: Annotated[float, Field(ge=0.1)] = 500.0
     stats_s: Annotated[float, Field(ge=1)] = 10.0
     clock: Literal["auto", "trusted"] = "auto"
-    commands: frozenset[Command] = frozenset()
+    commands: frozenset[Permission] = frozenset()
     advice: ReadableFile | None = None
     cameras: tuple[CameraConfig, ...] = ()
     broker: BrokerSettings | None = None
@@ -74,7 +74,7 @@ class Config(Settings):
 
     @field_validator("commands")
     @classmethod
-    def _resumable(cls, commands: frozenset[Command]) -> frozenset[Command]:
+    def _resumable(cls, commands: frozenset[Permission]) -> frozenset[Permission]:
         if "pause" in commands and "resume" not in commands:
             raise ValueError('a paused camera could never go on: add "resume"')
         return commands

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from leafscout.core.terminal import printable
-from leafscout.outputs.messages import Command
+from leafscout.outputs.messages import Permission
 from leafscout.outputs.mqtt.connection import Connection
 from leafscout.outputs.topics import Topics
 
@@ -22,14 +22,14 @@ class Remote:
         self,
         connection: Connection | None,
         topics: Topics,
-        allowed: Collection[Command],
+        allowed: Collection[Permission],
         cameras: Sequence[str],
     ) -> None:
         """Subscribe, if any command is allowed."""
-        self._allowed, self._lock = allowed, threading.Lock()
+        self._allowed, self._lock = set(allowed) - {"review"}, threading.Lock()
         self._waiting: dict[tuple[str, bool], str] = {}
         """Of `pause` and `resume` only a camera's latest is kept, so no flood can push it out."""
-        if connection and allowed:
+        if connection and self._allowed:
             connection.subscribe(topics.device("command"), partial(self._hear, cameras), lasting=True)
             for name in cameras:
                 connection.subscribe(

@@ -9,11 +9,24 @@ from pydantic import ConfigDict, TypeAdapter
 
 from leafscout.findings.advice import Advice
 from leafscout.findings.finding import Finding
+from leafscout.findings.review import ReviewRequest
 from leafscout.findings.weather.rules import Risk
 from leafscout.inference.results import Detection, Result
-from leafscout.outputs.messages import CameraStatus, Command, DeviceStatus, Stats, Summary, WeatherReport
+from leafscout.outputs.messages import (
+    CameraStatus,
+    Command,
+    DeviceStatus,
+    FindingCrop,
+    HistoryPage,
+    HistoryRequest,
+    Receipt,
+    Stats,
+    Summary,
+    WeatherReport,
+)
 
 _CONFIG = ConfigDict(json_schema_serialization_defaults_required=True)
+_REQUESTS = ReviewRequest, HistoryRequest
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,13 +59,19 @@ def schemas() -> dict[str, dict[str, Any]]:
         "status": DeviceStatus,
         "camera-status": CameraStatus,
         "command": Command,
+        "review": ReviewRequest,
+        "receipt": Receipt,
+        "finding_crop": FindingCrop,
+        "history": HistoryPage,
+        "history-request": HistoryRequest,
     }
     return {name: _schema(name, kind) for name, kind in kinds.items()}
 
 
 def _schema(name: str, kind: Any) -> dict[str, Any]:
     # A dataclass takes its configuration only from a type around it.
-    wrapped = TypeAdapter(list[kind], config=_CONFIG).json_schema(mode="serialization")
+    adapter = TypeAdapter(list[kind], config=_CONFIG)
+    wrapped = adapter.json_schema(mode="validation" if kind in _REQUESTS else "serialization")
     schema, parts = wrapped["items"], wrapped.get("$defs", {})
     if "$ref" in schema:
         schema = parts.pop(schema["$ref"].rpartition("/")[2])
