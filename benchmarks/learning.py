@@ -17,14 +17,14 @@ from pathlib import Path
 from leafscout import Detector
 from leafscout.core.proportion import Proportion
 from leafscout.core.terminal import progress, table
+from leafscout.datasets.photos import Photo
+from leafscout.datasets.sets import read_set
 from leafscout.inference.cpu import Head
 from leafscout.inference.model import SHIPPED_MODEL, Model, load_model
 from leafscout.inference.results import Result
 from leafscout.learning.estimate import judge_again
 from leafscout.learning.examples import Study
 from leafscout.sources.pictures import load_picture
-from leafscout_datasets.photos import Photo
-from leafscout_datasets.sets import read_set
 
 TAUGHT = 20
 DRAWS = 3

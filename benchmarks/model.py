@@ -14,11 +14,11 @@ from leafscout.core.arrays import Image
 from leafscout.core.boxes import Box, square_around
 from leafscout.core.images import size_of
 from leafscout.core.proportion import Proportion
+from leafscout.datasets.sets import read_set
 from leafscout.inference.results import Candidate
 from leafscout.sources.drawn import DISEASES, draw_leaf
 from leafscout.sources.listing import list_pictures
 from leafscout.sources.pictures import load_picture
-from leafscout_datasets.sets import read_set
 from leafscout_training.evaluation.composing import paste_leaf, place_leaf
 
 CANOPIES = "scenes/rows_1080p"

@@ -25,7 +25,7 @@ def leaves():
 
 def write_leaves(folder):
     """Write class folders, and return their photographs."""
-    from leafscout_datasets.sets import read_set
+    from leafscout.datasets.sets import read_set
 
     for number, leaf in enumerate(leaves()):
         write_picture(folder / "train" / LABELS[number % len(LABELS)] / f"{number}.jpg", leaf)

@@ -8,6 +8,7 @@ import numpy as np
 
 from leafscout.core.arrays import Image
 from leafscout.core.errors import ModelError
+from leafscout.datasets.photos import Photo
 from leafscout.inference.cpu import open_session, run_picture
 from leafscout.inference.model import Model, Network, Variant
 from leafscout.inference.onnx_graph import Array
@@ -15,7 +16,6 @@ from leafscout.inference.selfcheck import with_references
 from leafscout_calibration import gate
 from leafscout_calibration.report import Report, Trial
 from leafscout_calibration.variants import Variants
-from leafscout_datasets.photos import Photo
 from leafscout_export.samples import load_samples, network_inputs, spread
 
 GATE_PHOTOS = 300

@@ -5,11 +5,11 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from leafscout.core.errors import ModelError
+from leafscout.datasets.photos import Photo
 from leafscout.inference.detector import Detector
 from leafscout.inference.model import Model, Network
 from leafscout.inference.onnx_graph import Graph, serialise_constants
 from leafscout.inference.selfcheck import with_references
-from leafscout_datasets.photos import Photo
 from leafscout_export.equalisation import equalise
 from leafscout_export.layers import pack
 from leafscout_export.parity import onnx_outputs, pytorch_outputs, require_parity

@@ -15,12 +15,12 @@ from leafscout.core.boxes import Box, Size, square_around
 from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.images import size_of
 from leafscout.core.terminal import progress
+from leafscout.datasets.photos import Photo
 from leafscout.inference.detector import Detector
 from leafscout.inference.model import Model
 from leafscout.inference.results import BLIND_REASONS, Candidate
 from leafscout.learning.memory import with_memory
 from leafscout.sources.pictures import load_picture, orient
-from leafscout_datasets.photos import Photo
 
 MEMORY_SIZE = 1000
 _VIEWS_A_PHOTO = 4

@@ -14,12 +14,12 @@ from leafscout.core.arrays import Image
 from leafscout.core.boxes import patch_around
 from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.images import FULL_HD_WH, cut_patch, shrink, size_of
+from leafscout.datasets.photos import Photo
+from leafscout.datasets.sets import read_set
+from leafscout.datasets.splits import set_aside
 from leafscout.inference.levels import plan_levels
 from leafscout.inference.model import Manifest, Network
 from leafscout.sources.pictures import load_picture
-from leafscout_datasets.photos import Photo
-from leafscout_datasets.sets import read_set
-from leafscout_datasets.splits import set_aside
 
 _log = logging.getLogger(__name__)
 

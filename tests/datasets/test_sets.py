@@ -10,8 +10,8 @@ from testkit.needs import need_module
 from testkit.sets import blotch
 
 need_module("yaml")
-from leafscout_datasets.photos import Leaf  # noqa: E402
-from leafscout_datasets.sets import read_set  # noqa: E402
+from leafscout.datasets.photos import Leaf  # noqa: E402
+from leafscout.datasets.sets import read_set  # noqa: E402
 
 BOX = pytest.approx((0.25, 0.1, 0.75, 0.5))
 YOLO_LINE = "1 0.5 0.3 0.5 0.4\n"

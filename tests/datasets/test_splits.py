@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leafscout_datasets.photos import Photo
-from leafscout_datasets.splits import cross_validation, set_aside
+from leafscout.datasets.photos import Photo
+from leafscout.datasets.splits import cross_validation, set_aside
 
 SIZES = st.lists(st.integers(1, 60), min_size=1, max_size=4)
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from leafscout.core.errors import LeafscoutError
+from leafscout.datasets.sets import read_set
 from leafscout.learning.memory import read_memory
-from leafscout_datasets.sets import read_set
 from leafscout_export.remembering import remember
 from testkit.painted import BLUE, BROWN, GREEN, painted_detector, write_painted
 

@@ -159,7 +159,7 @@ def test_a_version_1_file_opens_whole(tmp_path):
     ((tracked, message),) = (memory := Memory.read("cam0", text)).open
     assert (tracked.diagnosis.label, tracked.finding_id) == ("late_blight", message.finding_id)
     again = json.loads(memory.write())
-    for name in ("single_sighting", "sent_at", "age_s", "reduced"):
+    for name in ("single_sighting", "sent_at", "age_s", "reduced", "sequence", "stream", "review"):
         del again["open"][0][1][name]
     assert again == json.loads(text)
     assert [one["message_id"] for one in stored(tmp_path)] == [message.message_id]

@@ -19,7 +19,7 @@ from testkit.spotter import blotted, canopy
 sklearn_metrics = need_module("sklearn.metrics")
 
 from leafscout.core.errors import LeafscoutError  # noqa: E402
-from leafscout_datasets.photos import Leaf, Photo  # noqa: E402
+from leafscout.datasets.photos import Leaf, Photo  # noqa: E402
 from leafscout_training.evaluation.curves import read_curves  # noqa: E402
 from leafscout_training.evaluation.judging import Judged  # noqa: E402
 from leafscout_training.evaluation.metrics import measure  # noqa: E402

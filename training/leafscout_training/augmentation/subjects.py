@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from leafscout.core.errors import LeafscoutError
+from leafscout.datasets.photos import Leaf
 from leafscout.inference.model import FIRST_LABEL, NO_LEAF, Manifest
 from leafscout.inference.verdict import problem_classes
-from leafscout_datasets.photos import Leaf
 from leafscout_training.augmentation.bank import Bank
 from leafscout_training.corpus.entries import Entry, allowed_classes
 

@@ -8,8 +8,8 @@ from leafscout.commands.options import add_model_options, open_detector
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.files import replacing
 from leafscout.core.terminal import printable, valid_text
+from leafscout.datasets.photos import Split
 from leafscout.inference.detector import Detector
-from leafscout_datasets.photos import Split
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

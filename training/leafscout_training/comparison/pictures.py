@@ -14,10 +14,10 @@ import PIL.Image
 from leafscout.core.arrays import Image
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.images import shrink_to_fit
+from leafscout.datasets.photos import Photo
+from leafscout.datasets.sets import read_set
+from leafscout.datasets.splits import set_aside
 from leafscout.sources.pictures import load_picture
-from leafscout_datasets.photos import Photo
-from leafscout_datasets.sets import read_set
-from leafscout_datasets.splits import set_aside
 from leafscout_training.augmentation.bank import leaf_mask
 from leafscout_training.comparison.study import alone_with, digest, spaced
 from leafscout_training.corpus.audit import Audit, audit

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from leafscout.core.errors import LeafscoutError
-from leafscout_datasets.splits import cross_validation
+from leafscout.datasets.splits import cross_validation
 from leafscout_training.comparison.pictures import converted
 from leafscout_training.comparison.study import Budget, System, Trial, digest, spaced
 from leafscout_training.comparison.table import Design, Row, Score, Timing

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from leafscout.core.arrays import Floats, Image, Ints
 from leafscout.core.files import replacing
+from leafscout.datasets.photos import Split
 from leafscout.sources.pictures import load_picture
-from leafscout_datasets.photos import Split
 from leafscout_training.corpus.entries import Entry
 
 Describe: TypeAlias = Callable[[Sequence[Path]], NDArray[Any]]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from leafscout.core.errors import PictureError
 from leafscout.core.terminal import printable, progress, table
+from leafscout.datasets.photos import SPLITS, Split
 from leafscout.sources.pictures import load_picture
-from leafscout_datasets.photos import SPLITS, Split
 from leafscout_training.corpus.duplicates import Fingerprint, Lookalikes, fingerprint
 from leafscout_training.corpus.entries import Entry
 

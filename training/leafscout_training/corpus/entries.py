@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leafscout.core.errors import LeafscoutError
+from leafscout.datasets.layout import read_text
+from leafscout.datasets.photos import Leaf, Photo, Split
+from leafscout.datasets.sets import read_set
+from leafscout.datasets.splits import set_aside
 from leafscout.inference.model import FIRST_LABEL, NO_LEAF, UNNAMED, Manifest
 from leafscout.inference.verdict import problem_classes
-from leafscout_datasets.layout import read_text
-from leafscout_datasets.photos import Leaf, Photo, Split
-from leafscout_datasets.sets import read_set
-from leafscout_datasets.splits import set_aside
 from leafscout_training.recipe import Source
 
 RESERVED_LABELS = ("no_leaf", "other_disease", "any_disease", "no_disease")

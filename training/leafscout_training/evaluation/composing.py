@@ -12,8 +12,8 @@ import numpy as np
 from leafscout.core.arrays import Floats, Image
 from leafscout.core.boxes import Box, Size, area, square_around
 from leafscout.core.images import FULL_HD_WH, shrink, size_of
+from leafscout.datasets.photos import Photo
 from leafscout.sources.pictures import load_picture, open_picture
-from leafscout_datasets.photos import Photo
 
 Outline: TypeAlias = Literal["square", "feathered"]
 

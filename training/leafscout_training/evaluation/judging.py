@@ -11,12 +11,12 @@ from leafscout.core.errors import PictureError
 from leafscout.core.images import size_of
 from leafscout.core.labels import NO_LEAF_LABEL
 from leafscout.core.terminal import progress
+from leafscout.datasets.photos import Photo
 from leafscout.inference.detector import Detector
 from leafscout.inference.results import Verdict
 from leafscout.sources.listing import Media
 from leafscout.sources.pictures import load_picture
 from leafscout.sources.read_ahead import read_media
-from leafscout_datasets.photos import Photo
 
 _log = logging.getLogger("leafscout.evaluate")
 

@@ -8,10 +8,10 @@ from typing import Literal
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.proportion import Proportion
 from leafscout.core.terminal import printable, table, valid_text
+from leafscout.datasets.photos import Photo, Split
+from leafscout.datasets.sets import read_set
+from leafscout.datasets.splits import set_aside
 from leafscout.inference.detector import Detector
-from leafscout_datasets.photos import Photo, Split
-from leafscout_datasets.sets import read_set
-from leafscout_datasets.splits import set_aside
 from leafscout_training.evaluation.judging import Judged, judge
 from leafscout_training.evaluation.metrics import Json, measure, worst_mistakes
 

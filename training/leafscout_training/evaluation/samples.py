@@ -12,12 +12,12 @@ from leafscout.core.arrays import Image
 from leafscout.core.boxes import Box
 from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.images import FULL_HD_WH, size_of
+from leafscout.datasets.photos import Photo, Split
+from leafscout.datasets.sets import read_set
+from leafscout.datasets.splits import set_aside
 from leafscout.sources.listing import Media
 from leafscout.sources.pictures import load_picture
 from leafscout.sources.read_ahead import read_media
-from leafscout_datasets.photos import Photo, Split
-from leafscout_datasets.sets import read_set
-from leafscout_datasets.splits import set_aside
 from leafscout_training.evaluation.composing import (
     LEAF_PX,
     Cut,

@@ -11,11 +11,11 @@ from typing import Any, Literal, TypeAlias
 from leafscout.core.arrays import Image
 from leafscout.core.proportion import Proportion
 from leafscout.core.terminal import progress, table
+from leafscout.datasets.photos import Split
 from leafscout.findings.api import findings_from
 from leafscout.inference.detector import Detector
 from leafscout.inference.results import Result
 from leafscout.sources.video import Video
-from leafscout_datasets.photos import Split
 from leafscout_training.evaluation.composing import finds
 from leafscout_training.evaluation.samples import WALK, WIDTHS_PX, Kind, Sample, list_samples
 

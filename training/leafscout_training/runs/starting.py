@@ -10,9 +10,9 @@ from torch.nn import functional
 from leafscout.core.arrays import Image
 from leafscout.core.boxes import patch_around
 from leafscout.core.images import cut_patch, size_of
+from leafscout.datasets.photos import Photo
 from leafscout.inference.model import FIRST_LABEL, Manifest
 from leafscout.sources.pictures import load_picture
-from leafscout_datasets.photos import Photo
 from leafscout_network.backbones import fetching
 from leafscout_network.hybrid import Architecture, Classifier, Hybrid
 from leafscout_training.corpus.entries import Entry

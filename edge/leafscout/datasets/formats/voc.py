@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.labels import label_for
-from leafscout_datasets.formats.boxes import Annotations, from_pixels, number
-from leafscout_datasets.layout import Layout, left_out
-from leafscout_datasets.photos import Leaf
+from leafscout.datasets.formats.boxes import Annotations, from_pixels, number
+from leafscout.datasets.layout import Layout, left_out
+from leafscout.datasets.photos import Leaf
 
 
 def read_voc(layout: Layout) -> Annotations:

@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.labels import TOMATO_LABELS, label_for
 from leafscout.core.terminal import printable
+from leafscout.datasets.photos import Split
 from leafscout.sources.listing import is_stray, list_pictures, walk
-from leafscout_datasets.photos import Split
 
 log = logging.getLogger("leafscout.data")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from leafscout_datasets.photos import Photo, Split
+from leafscout.datasets.photos import Photo, Split
 
 _RUNS = 20
 _HELD_OUT: dict[Split, tuple[int, ...]] = {"val": (2, 12), "test": (4, 9, 14, 19)}

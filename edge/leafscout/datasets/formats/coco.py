@@ -9,8 +9,8 @@ from typing import Any
 from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.labels import label_for
 from leafscout.core.terminal import printable
-from leafscout_datasets.formats.boxes import Annotations, from_pixels
-from leafscout_datasets.layout import Layout, left_out, split_of_file
+from leafscout.datasets.formats.boxes import Annotations, from_pixels
+from leafscout.datasets.layout import Layout, left_out, split_of_file
 
 
 def read_coco(layout: Layout) -> Annotations:

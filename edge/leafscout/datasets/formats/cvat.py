@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.labels import label_for
 from leafscout.core.terminal import printable
-from leafscout_datasets.formats.boxes import Annotations, from_pixels, number
-from leafscout_datasets.layout import Layout, left_out, split_named
+from leafscout.datasets.formats.boxes import Annotations, from_pixels, number
+from leafscout.datasets.layout import Layout, left_out, split_named
 
 _AREAS = ("box", "polygon", "ellipse", "mask")
 

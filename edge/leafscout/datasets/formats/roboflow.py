@@ -5,8 +5,8 @@ from pathlib import Path
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.labels import label_for
 from leafscout.core.terminal import printable
-from leafscout_datasets.formats.boxes import Annotations
-from leafscout_datasets.layout import Layout, left_out, read_rows
+from leafscout.datasets.formats.boxes import Annotations
+from leafscout.datasets.layout import Layout, left_out, read_rows
 
 _MARKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
 

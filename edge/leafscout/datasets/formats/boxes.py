@@ -7,8 +7,8 @@ from pathlib import Path
 
 from PIL import ExifTags
 
+from leafscout.datasets.photos import Leaf, Split
 from leafscout.sources.pictures import open_picture
-from leafscout_datasets.photos import Leaf, Split
 
 _OVERHANG = 0.5
 

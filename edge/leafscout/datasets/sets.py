@@ -4,14 +4,14 @@ from pathlib import Path
 
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.terminal import printable
-from leafscout_datasets.formats.boxes import Annotations
-from leafscout_datasets.formats.coco import read_coco
-from leafscout_datasets.formats.cvat import read_cvat
-from leafscout_datasets.formats.roboflow import read_class_tables
-from leafscout_datasets.formats.voc import read_voc
-from leafscout_datasets.formats.yolo import read_yolo
-from leafscout_datasets.layout import Layout
-from leafscout_datasets.photos import Photo
+from leafscout.datasets.formats.boxes import Annotations
+from leafscout.datasets.formats.coco import read_coco
+from leafscout.datasets.formats.cvat import read_cvat
+from leafscout.datasets.formats.roboflow import read_class_tables
+from leafscout.datasets.formats.voc import read_voc
+from leafscout.datasets.formats.yolo import read_yolo
+from leafscout.datasets.layout import Layout
+from leafscout.datasets.photos import Photo
 
 _UNREAD = {
     '"shapes"': "LabelMe's JSON",

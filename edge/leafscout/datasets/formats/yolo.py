@@ -9,9 +9,9 @@ import yaml
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.labels import label_for
 from leafscout.core.terminal import printable
-from leafscout_datasets.formats.boxes import Annotations, leaf_around, number
-from leafscout_datasets.layout import Layout, left_out, read_text, split_named
-from leafscout_datasets.photos import Leaf, Split
+from leafscout.datasets.formats.boxes import Annotations, leaf_around, number
+from leafscout.datasets.layout import Layout, left_out, read_text, split_named
+from leafscout.datasets.photos import Leaf, Split
 
 _NAME_LISTS = ("classes.txt", "obj.names", "_darknet.labels")
 
