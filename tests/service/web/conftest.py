@@ -4,7 +4,8 @@ import pytest
 
 from leafscout.findings.advice import load_advice
 from leafscout.service.web.addon import WebPage
-from leafscout.service.web.settings import TOKEN_VARIABLE, WebSettings
+from leafscout.service.web.settings import WebSettings
+from leafscout.web.settings import TOKEN_VARIABLE
 from testkit.fake_station import FakeStation
 
 

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from leafscout.core.errors import LeafscoutError
 from leafscout.findings.advice import load_advice
 from leafscout.service.web import addon
-from leafscout.service.web.settings import TOKEN_VARIABLE, WebSettings
+from leafscout.service.web.settings import WebSettings
+from leafscout.web.settings import TOKEN_VARIABLE
 from testkit.fake_station import an_examined_frame
 from testkit.media import quarters
 
@@ -17,6 +18,7 @@ TOKEN = "a long token"
 
 def ask(page, path, form=None, **headers):
     connection = http.client.HTTPConnection(urlsplit(page.url).netloc, timeout=60)
+    headers["Content-Type"] = "application/x-www-form-urlencoded"
     connection.request("GET" if form is None else "POST", path, form and urlencode(form), headers)
     with connection.getresponse() as reply:
         reply.body = reply.read()
@@ -90,10 +92,11 @@ def test_nothing_is_shown_or_saved_without_the_token(serve):
     [{"Host": "other.example"}, {"Host": "["}, {"Origin": "http://other.example"}, {"Origin": "null"}],
 )
 def test_other_sites_are_refused(serve, headers):
+    refused = 400 if headers.get("Host") == "[" else 403
     page = serve()
     page.station.crops["f1"] = b"jpeg"
-    assert ask(page, "/state", **headers).status == 403
-    assert ask(page, "/label", {"finding": "f1", "label": "healthy"}, **headers).status == 403
+    assert ask(page, "/state", **headers).status == refused
+    assert ask(page, "/label", {"finding": "f1", "label": "healthy"}, **headers).status == refused
     assert not saved(page)
 
 
@@ -126,7 +129,7 @@ def test_a_label_that_cannot_be_saved_says_why(serve, form, why):
     page = serve()
     page.station.crops["f1"] = b"jpeg"
     reply = ask(page, "/label", form)
-    assert (reply.status, saved(page)) == (400, [])
+    assert (reply.status, saved(page)) == (413 if "4096" in why else 400, [])
     assert why in json.loads(reply.body)["error"]
 
 

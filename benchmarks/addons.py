@@ -1,6 +1,6 @@
 """Time the page, the weather rules and `watch`, each on a small and a large input.
 
-python -m benchmarks.farm
+python -m benchmarks.addons
 """
 
 import random
@@ -46,7 +46,7 @@ def page(folder: Path) -> None:
         with build_opener(ProxyHandler({})).open(f"{site.url}view?camera=cam0") as reply:
             reply.read()
 
-    unwatched_ms = median_ms(partial(site.on_view, an_examined_frame(scene_rgb)), 10_000)
+    unwatched_ms = median_ms(partial(site.on_frame, an_examined_frame(scene_rgb)), 10_000)
     began = time.process_time()
     time.sleep(5)
     idle = (time.process_time() - began) / 5
