@@ -64,3 +64,9 @@ def write_dav(path, image_rgb, count, wall_clock):
     )
     path.write_bytes(b"".join(h + about + frame + struct.pack("<4sI", b"dhav", length) for h in headers))
     return path
+
+
+def noisy(image_rgb, sigma):
+    """Add a sensor's noise."""
+    noise = np.random.default_rng(0).normal(0, sigma, image_rgb.shape)
+    return (image_rgb + noise).clip(0, 255).astype(np.uint8)

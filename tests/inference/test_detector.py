@@ -8,6 +8,7 @@ import pytest
 
 from leafscout import Detector, LeafscoutError
 from testkit.gpu.tiny import tiny_model
+from testkit.media import noisy
 from testkit.painted import BROWN, GREEN, paint, painted_detector
 
 
@@ -33,6 +34,8 @@ def test_a_healthy_frame_is_healthy(detector, canopy):
         (lambda image: image[..., [1, 1, 1]], "no_colour"),
         (lambda image: cv2.GaussianBlur(image, (0, 0), 8), "blurred"),
         (lambda image: cv2.blur(image, (41, 1)), "blurred"),
+        (lambda image: noisy(cv2.GaussianBlur(image, (0, 0), 8), 8), "blurred"),
+        (lambda image: cv2.convertScaleAbs(image, alpha=3), "overexposed"),
     ],
 )
 def test_a_frame_that_cannot_be_judged_is_not_healthy(detector, canopy, spoil, reason):

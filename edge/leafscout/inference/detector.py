@@ -81,8 +81,9 @@ class Detector:
         """Run the first stage. The array must stay unchanged until `examine` is done with it."""
         image_rgb = _checked(image_rgb)
         size_wh = size_of(image_rgb)
-        if fault := measure_exposure(image_rgb).fault:
-            return Scan(size_wh, (), 0.0, 0.0, fault)
+        exposure = measure_exposure(image_rgb)
+        if exposure.fault:
+            return Scan(size_wh, (), 0.0, 0.0, exposure.fault)
         scan = decompose(self.engine, image_rgb, self.model.manifest, leaf_px or self._fixed_px)
         visible = tuple(c for c in scan.candidates if c.whole or can_judge(image_rgb, c.box))
         unjudged = len(scan.candidates) - len(visible)
@@ -90,7 +91,11 @@ class Detector:
         step_px = size_wh[0] / plan_levels(size_wh, leaf_px or self.leaf_px)[0][0]
         if scan.candidates and scan.candidates[0].whole:
             step_px = max(step_px, min(size_wh) / self.model.manifest.patch_px)
-        return replace(scan, reason="blurred") if is_blurred(image_rgb, step_px) else scan
+        if is_blurred(image_rgb, step_px):
+            scan = replace(scan, reason="blurred")
+        if exposure.explains(in_trouble=bool(scan.reason) or scan.leaf_px is None):
+            return replace(scan, reason="overexposed", leaf_px=None)
+        return scan
 
     def examine(self, candidates: Sequence[Candidate]) -> list[Prediction]:
         """Classify candidates in the frame that was scanned last."""

@@ -1,5 +1,6 @@
 """Whether a frame could show a lesion at all. Not seen is not healthy."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -20,8 +21,15 @@ _SMEARED = 0.18
 _LEAST_EXPOSED = 0.25
 _TILE_PX = 16
 _TILES = 12
-_NOISE = 12
+_FAINT = 12
+_NOISE_STEP = 4
+"""The largest step that noise alone makes in a tile, in standard deviations."""
+_SMOOTHED = 4
+"""How many times less noise there may seem to be between adjacent pixels, which a camera smooths."""
 _SAMPLE_PX = 64
+_CLIPPED = 250
+_GLARING, _BURNT = 0.4, 0.85
+"""Shares that are clipped. Few training photographs reach the first, and none the second."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class Exposure:
     brightest: float
     darkest: float
     colour: float
+    clipped: float
+    """The share of what is not white that has a clipped colour. White may be the sky, or paper."""
 
     @property
     def fault(self) -> Reason | None:
@@ -41,6 +51,10 @@ class Exposure:
             return "overexposed"
         return "no_colour" if self.colour < _GREY else None
 
+    def explains(self, in_trouble: bool) -> bool:
+        """Say whether glare is why a frame cannot be judged. It makes leaves look small, soft or absent."""
+        return self.clipped >= (_GLARING if in_trouble else _BURNT)
+
 
 def measure_exposure(image_rgb: Image) -> Exposure:
     """Measure a sample of the frame's pixels, averaged in fours against sensor noise."""
@@ -49,16 +63,35 @@ def measure_exposure(image_rgb: Image) -> Exposure:
     high, low = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
     levels = np.sort(np.stack([high, low, high - low]).reshape(3, -1), kind="stable")
     tail = levels.shape[1] // 200
-    return Exposure(float(levels[0, -4 * tail]), float(levels[1, tail]), float(levels[2, -tail]))
+    coloured = high[low <= _WASHED_OUT]
+    clipped = int(np.count_nonzero(coloured >= _CLIPPED)) / max(coloured.size, 1)
+    return Exposure(float(levels[0, -4 * tail]), float(levels[1, tail]), float(levels[2, -tail]), clipped)
 
 
 def sharpness(image_rgb: Image, step_px: float = 1) -> float:
     """Return how abrupt the crisper edges are, in the direction that is most smeared: about 0.5 in focus.
 
     It is the largest step between neighbours in a small tile, against the tile's whole range, so
-    brightness and noise matter little. Neighbours are `step_px` apart: the working resolution.
+    brightness matters little. What sensor noise adds is taken from both. Neighbours are `step_px`
+    apart: the working resolution.
     """
-    tiles = np.take(image_rgb, _tile_places(size_of(image_rgb), step_px)).astype(np.int16)
+    tiles = _tiles(image_rgb, step_px)
+    # From a step apart, fine texture looks like noise too. Only noise is also there between adjacent pixels.
+    noise = min(_noise(tiles), _SMOOTHED * _noise(_tiles(image_rgb, 1)))
+    return _abruptness(tiles, _NOISE_STEP * noise)
+
+
+def _tiles(image_rgb: Image, step_px: float) -> Ints:
+    return np.take(image_rgb, _tile_places(size_of(image_rgb), step_px)).astype(np.int16)
+
+
+def _noise(tiles: Ints) -> float:
+    """Return the noise's standard deviation, from the calmer tiles, by Immerkær's method (1996)."""
+    residue = np.abs(np.diff(np.diff(tiles, 2, axis=0), 2, axis=1)).mean(axis=(0, 1))
+    return float(np.sort(residue)[len(residue) // 4]) * math.sqrt(math.pi / 2) / 6
+
+
+def _abruptness(tiles: Ints, noise_step: float = 0.0) -> float:
     spread = np.ptp(tiles, axis=(0, 1))
     telling = np.argsort(spread)[-len(spread) // 2 :]
     steps = (
@@ -67,8 +100,8 @@ def sharpness(image_rgb: Image, step_px: float = 1) -> float:
         (tiles[1:, 1:] - tiles[:-1, :-1], 1.3),
         (tiles[1:, :-1] - tiles[:-1, 1:], 1.3),
     )
-    largest = np.stack([np.abs(step).max(axis=(0, 1)) / length for step, length in steps])
-    abrupt = np.sort(largest[:, telling] / (spread[telling] + _NOISE))
+    largest = np.stack([(np.abs(step).max(axis=(0, 1)) - noise_step) / length for step, length in steps])
+    abrupt = np.sort(largest[:, telling].clip(0) / ((spread[telling] - noise_step).clip(0) + _FAINT))
     return float(abrupt[:, -len(telling) // 5].min())
 
 
@@ -89,7 +122,7 @@ def can_judge(image_rgb: Image, box: Box) -> bool:
     x0, y0, x1, y1 = box
     leaf = shrink(image_rgb[y0:y1, x0:x1], (LEVEL_LEAF_PX, LEVEL_LEAF_PX))
     exposed = (leaf.max(axis=2) >= _DARK) & (leaf.min(axis=2) <= _WASHED_OUT)
-    return bool(exposed.mean() >= _LEAST_EXPOSED) and sharpness(leaf) >= _SMEARED
+    return bool(exposed.mean() >= _LEAST_EXPOSED) and _abruptness(_tiles(leaf, 1)) >= _SMEARED
 
 
 def is_blurred(image_rgb: Image, step_px: float = 1) -> bool:
