@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import logging
-import queue
 import shutil
 import sys
 import time
@@ -13,16 +11,13 @@ from leafscout.commands.options import add_broker_options, broker_settings
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.terminal import printable
 from leafscout.farm.fleet import Event, Fleet
+from leafscout.farm.subscriber import Subscriber
 from leafscout.farm.tables import render
-from leafscout.outputs.mqtt.connection import Connection
-
-log = logging.getLogger(__name__)
 
 _REDRAW_S = 0.5
 _CONNECT_S = 5.0
 _RETAINED_S = 1.0
 """MQTT does not mark the last retained message. This long without one is taken for the end."""
-_QUEUED_MESSAGES = 10_000
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
 
 
@@ -36,14 +31,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Watch until interrupted."""
     settings = broker_settings(args)
-    fleet, connection = Fleet(settings.prefix), Connection(settings)
+    fleet = Fleet(settings.prefix)
+    subscriber = Subscriber(settings, fleet.filters)
     shown, drawn_s = "", time.monotonic()
-    for event in _events(connection, fleet, args.once):
+    for event in _events(subscriber, fleet, args.once):
         if args.json:
             if event:
                 print(json.dumps(event), flush=True)
         elif not args.once and time.monotonic() - drawn_s >= _REDRAW_S:
-            lines = [printable(connection.problem or settings.address), "", *render(fleet)]
+            lines = [printable(subscriber.connection.problem or settings.address), "", *render(fleet)]
             if (text := _for_screen(lines) if sys.stdout.isatty() else "\n".join([*lines, ""])) != shown:
                 print(text, flush=True)
             shown, drawn_s = text, time.monotonic()
@@ -52,29 +48,21 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _events(connection: Connection, fleet: Fleet, once: bool) -> Iterator[Event | None]:
+def _events(subscriber: Subscriber, fleet: Fleet, once: bool) -> Iterator[Event | None]:
     """Yield each message's news, and None at least twice a second."""
-    inbox: queue.Queue[tuple[str, bytes, bool]] = queue.Queue(_QUEUED_MESSAGES)
-    for topic_filter in fleet.filters:
-        connection.subscribe(topic_filter, lambda *message: inbox.put(message))
-    foreign: set[str] = set()
-    with connection:
+    with subscriber.connection as connection:
         if once and not connection.connected.wait(_CONNECT_S):
             raise LeafscoutError(f"gave up on {connection.settings.address}: check --broker")
         retained_s = time.monotonic()
         while not once or time.monotonic() - retained_s < _RETAINED_S:
-            event = None
-            try:
-                topic, payload, retained = inbox.get(timeout=_REDRAW_S)
+            for topic, payload, retained, acknowledge in subscriber.take(_REDRAW_S):
+                acknowledge()
                 retained_s = time.monotonic() if retained else retained_s
-                event = fleet.take(topic, payload, retained)
-            except queue.Empty:
-                pass
-            except ValueError:
-                if topic not in foreign:
-                    foreign.add(topic)
-                    log.warning("passing over messages on %s that are not leafscout's", printable(topic))
-            yield event
+                try:
+                    yield fleet.take(topic, payload, retained)
+                except ValueError:
+                    subscriber.pass_over(topic)
+            yield None
 
 
 def _for_screen(lines: list[str]) -> str:
