@@ -69,6 +69,16 @@ def _keep_secrets_in(value: object) -> None:
             _keep_secrets_in(inner)
 
 
+def override(tables: dict[str, Any], overrides: Mapping[str, Any]) -> list[Place]:
+    """Merge tables into `tables`, and let any other value replace the one there. Return the places."""
+    flags: list[Place] = []
+    for key, value in overrides.items():
+        both_tables = isinstance(value, dict) and isinstance(tables.get(key), dict)
+        tables[key] = tables[key] | value if both_tables else value
+        flags += [(key, inner) for inner in value] if both_tables else [(key,)]
+    return flags
+
+
 def validate(tables: Mapping[str, Any], model: type[M], path: Path | None, flags: Sequence[Place] = ()) -> M:
     """Build the model, or name the first fault. No value is repeated, since it may be a password.
 

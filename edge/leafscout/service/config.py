@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from leafscout.core.settings import ConfigPath, Positive, ReadableFile, Settings
-from leafscout.core.settings_file import Place, read_toml, validate
+from leafscout.core.settings_file import override, read_toml, validate
 from leafscout.findings.finding import FindingSettings
 from leafscout.findings.weather.settings import WeatherSettings
 from leafscout.geo.settings import Mount, PositionSettings
@@ -92,12 +92,7 @@ def load_config(path: Path | None, overrides: Mapping[str, Any]) -> Config:
     tables = read_toml(path) if path else {}
     if path and isinstance(cameras := tables.get("cameras"), list):
         tables["cameras"] = [_anchored(camera, path.absolute().parent) for camera in cameras]
-    flags: list[Place] = []
-    for key, value in overrides.items():
-        both_tables = isinstance(value, dict) and isinstance(tables.get(key), dict)
-        tables[key] = tables[key] | value if both_tables else value
-        flags += [(key, inner) for inner in value] if both_tables else [(key,)]
-    return validate(tables, Config, path, flags)
+    return validate(tables, Config, path, override(tables, overrides))
 
 
 def _anchored(camera: Any, folder: Path) -> Any:

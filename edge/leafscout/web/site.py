@@ -75,11 +75,11 @@ class Site:
         app.add_url_rule("/healthz", "healthz", self._health)
         app.add_url_rule("/metrics", "metrics", lambda: make_wsgi_app(registry))
 
-    def start(self) -> str:
+    def start(self, name: str = "the page") -> str:
         """Listen, and say where."""
         self._server = Server(self.app, self._address, self.longest_upload + _READ_PAST_LIMIT)
         self.url = self._server.url
-        log.info("the page is at %s", self.url)
+        log.info("%s is at %s", name, self.url)
         return self.url
 
     def close(self) -> None:
