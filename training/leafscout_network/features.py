@@ -1,5 +1,6 @@
 """Phases 1, 3 and 4: adaptive preprocessing, local features and attention pooling."""
 
+import math
 from typing import Any, cast
 
 import timm
@@ -40,9 +41,41 @@ class AttentionPooling(nn.Module):
         super().__init__()
         self.score = nn.Sequential(nn.Linear(width, 64), nn.Tanh(), nn.Linear(64, 1, bias=False))
 
+    def weigh(self, local: Tensor) -> Tensor:
+        """Return the weights alone."""
+        weights: Tensor = self.score(local).softmax(1)
+        return weights
+
     def forward(self, local: Tensor) -> tuple[Tensor, Tensor]:
-        weights = self.score(local).softmax(1)
+        weights = self.weigh(local)
         return (weights * local).sum(1), weights
+
+
+class TokenMerging(nn.Module):
+    """Runs a transformer's later blocks on a quarter of its tokens.
+
+    Each 2x2 square of tokens is pooled by attention, so that a small lesion is not averaged away.
+    Afterwards each token gets its square's features, and adds what it saw before the merge.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.pool = AttentionPooling(width)
+        self.norm = nn.LayerNorm(width)
+        self.detail = nn.Linear(width, width)
+        nn.init.zeros_(self.detail.weight)
+        nn.init.zeros_(self.detail.bias)
+
+    def forward(self, tokens: Tensor, prefix: Tensor, later: nn.Module) -> tuple[Tensor, Tensor]:
+        count, width, first = int(tokens.shape[1]), int(tokens.shape[2]), int(prefix.shape[1])
+        across = math.isqrt(count) // 2
+        squares = tokens.reshape(-1, 2, across, 2 * width).transpose(1, 2).reshape(-1, 4, width)
+        normed = self.norm(squares)
+        merged = (self.pool.weigh(normed) * squares).sum(1).reshape(-1, count // 4, width)
+        found = later(torch.cat([prefix, merged], 1))
+        squares = found[:, first:].reshape(-1, 1, width) + self.detail(normed)
+        tokens = squares.reshape(-1, across, 2, 2 * width).transpose(1, 2).reshape(-1, count, width)
+        return tokens, found[:, 0]
 
 
 class Features(nn.Module):
@@ -51,7 +84,14 @@ class Features(nn.Module):
     mean: Tensor
     gain: Tensor
 
-    def __init__(self, backbone: str, patch_px: int, pretrained: bool, without: frozenset[str]) -> None:
+    def __init__(
+        self,
+        backbone: str,
+        patch_px: int,
+        pretrained: bool,
+        without: frozenset[str],
+        merge_after: int | None = None,
+    ) -> None:
         super().__init__()
         self.preprocess = AdaptivePreprocessing()
         self.patch_px, self.without = patch_px, without
@@ -62,15 +102,42 @@ class Features(nn.Module):
         self.width = cast(int, self.backbone.num_features)
         self.pool = AttentionPooling(self.width)
         self.shares = nn.Linear(self.width, 2)
+        self.merge_after = merge_after
+        self.merging = TokenMerging(self.width) if merge_after else None
 
     def local(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Return patches x tokens x width, and the backbone's own summary of each patch."""
-        image = pixels * (1 / 255) if "preprocessing" in self.without else self.preprocess(pixels)
-        found: Tensor = self.backbone.forward_features((image - self.mean) * self.gain)
+        if self.merge_after:
+            return self.later(*self.earlier(pixels, self.merge_after), self.merge_after)
+        found: Tensor = self.backbone.forward_features(self._normalised(pixels))
         if found.ndim == 4:
             tokens = nn.functional.layer_norm(found.flatten(2).transpose(1, 2), (self.width,))
             return tokens, tokens.mean(1)
         return found[:, self.backbone.num_prefix_tokens :], found[:, 0]
+
+    def earlier(self, pixels: Tensor, blocks: int) -> tuple[Tensor, Tensor]:
+        """Return a transformer's local tokens and its prefix tokens after its first blocks."""
+        [(tokens, prefix)] = self.backbone.forward_intermediates(
+            self._normalised(pixels),
+            [blocks - 1],
+            return_prefix_tokens=True,
+            stop_early=True,
+            output_fmt="NLC",
+            intermediates_only=True,
+        )
+        return tokens, prefix
+
+    def later(self, tokens: Tensor, prefix: Tensor, done: int) -> tuple[Tensor, Tensor]:
+        """Go on from `earlier`, and return what `local` does."""
+        rest = nn.Sequential(*self.backbone.blocks[done:], self.backbone.norm)
+        if self.merging:
+            return cast(tuple[Tensor, Tensor], self.merging(tokens, prefix, rest))
+        found = rest(torch.cat([prefix, tokens], 1))
+        return found[:, prefix.shape[1] :], found[:, 0]
+
+    def _normalised(self, pixels: Tensor) -> Tensor:
+        image = pixels * (1 / 255) if "preprocessing" in self.without else self.preprocess(pixels)
+        return (image - self.mean) * self.gain
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         return self.gather(*self.local(pixels))

@@ -30,6 +30,8 @@ class Architecture:
     patch_px: Annotated[int, Field(ge=32)] = 140
     blocks: PositiveInt | None = None
     """Keep only this many of a transformer's blocks."""
+    merge_after: PositiveInt | None = None
+    """The transformer's blocks after this many work on a quarter of the tokens."""
     scout_backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
     prototypes_per_class: PositiveInt = 3
     without: tuple[Part, ...] = ()
@@ -44,7 +46,9 @@ class Classifier(nn.Module):
         """`classes` holds the class number of each prototype."""
         super().__init__()
         without = frozenset(architecture.without)
-        self.features = Features(architecture.backbone, architecture.patch_px, pretrained, without)
+        self.features = Features(
+            architecture.backbone, architecture.patch_px, pretrained, without, architecture.merge_after
+        )
         if architecture.blocks:
             self.features.backbone.blocks = self.features.backbone.blocks[: architecture.blocks]
         self.head = Head(self.features.width, without)

@@ -105,7 +105,7 @@ class Mining(Schedule):
 
 
 class Polish(Mining):
-    """The last steps for the classifier, which mine again with the finished scout."""
+    """Further steps for the classifier, which mine again with the finished scout."""
 
     shares: dict[str, PositiveFloat] = Field(default_factory=dict)
     """In place of the sources' own, by the last part of their path."""
@@ -113,6 +113,16 @@ class Polish(Mining):
     """In place of the recipe's."""
     keep_names: bool = False
     """The starting model, and not the labels, says which of its diseases a field photograph shows."""
+
+
+class Merging(Mining):
+    """The finished classifier teaches a faster copy of itself, whose later blocks work on merged tokens."""
+
+    after: int = Field(default=5, ge=1)
+    """This many blocks keep all their tokens, and do not change."""
+    frozen: float = Field(default=0, ge=0, le=1)
+    augmentation: Augmentation | None = None
+    """In place of the recipe's."""
 
 
 class Student(Schedule):
@@ -161,5 +171,6 @@ class Recipe(Settings):
     mining: Mining | None = None
     scout_alone: ScoutAlone | None = None
     polish: Polish | None = None
+    merging: Merging | None = None
     thresholds: Thresholds | None = None
     """In place of those that are fitted on the `val` split."""

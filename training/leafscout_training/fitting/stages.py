@@ -15,6 +15,7 @@ from leafscout_training.augmentation.subjects import Subjects
 from leafscout_training.corpus.entries import Entry
 from leafscout_training.fitting.classifier import ClassifierLesson, Guide, Namer
 from leafscout_training.fitting.loop import Run, fit
+from leafscout_training.fitting.merging import MergingLesson
 from leafscout_training.fitting.mining import MiningLesson
 from leafscout_training.fitting.scout import ScoutLesson
 from leafscout_training.recipe import Augmentation, Mining, Recipe, Schedule, ScoutSchedule
@@ -46,6 +47,10 @@ def train_stages(
         subjects = Subjects(_with_shares(training, polish.shares), bank, model.manifest, parts_share)
         augmentation = polish.augmentation or recipe.augmentation
         _mine(replace(run, seed=run.seed + 2), "final_polish", model, subjects, augmentation, polish, namer)
+    if merging := recipe.merging:
+        views = merging.augmentation or recipe.augmentation
+        lesson = MergingLesson(run := replace(run, seed=run.seed + 3), model, subjects, views, merging)
+        fit(run, "merging", lesson, model.classifier.features.backbone, merging)
 
 
 def _mine(
