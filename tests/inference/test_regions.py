@@ -88,6 +88,25 @@ def test_no_budget_hides_disease():
     assert len(KnowingScout(FRAME, leaves).decompose().candidates) == len(leaves) == 50
 
 
+def test_only_the_best_few_faint_candidates_are_kept_and_one_more_for_each_strong_one():
+    leaves = [(x, y, x + 200, y + 200) for x in range(0, 1700, 300) for y in range(0, 900, 300)]
+
+    class Loud(KnowingScout):
+        def scan(self, level, window):
+            each = [
+                KnowingScout(FRAME, [leaf], logit=logit)
+                for leaf, logit in zip(leaves, self.logit, strict=True)
+            ]
+            for scout in each:
+                scout.levels = self.levels
+            return np.max([scout.scan(level, window) for scout in each], axis=0)
+
+    faint = np.linspace(2.5, 1, len(leaves)).tolist()
+    assert np.abs(boxes(Loud(FRAME, logit=faint).decompose()) - leaves[:3]).max() <= 1
+    with_strong = Loud(FRAME, logit=[*faint[:-2], 5, 5]).decompose()
+    assert np.abs(boxes(with_strong) - [*leaves[:5], *leaves[-2:]]).max() <= 1
+
+
 def test_soil_is_not_scanned_finely():
     scout = KnowingScout(FRAME, [(100, 400, 360, 660)], foliage=(0, 0, 480, 1080))
     assert len(scout.decompose().candidates) == 1

@@ -71,8 +71,8 @@ def _files(detector: Detector, precision: Precision, sizes: list[Size]) -> Itera
                 f"{width}x{height} gets no graphs of its own: choose sides of at least "
                 f"{model.manifest.patch_px} px, and at most {LARGEST_CAMERA_PIXELS / 1e6:.1f} megapixels"
             )
-    for size_wh in sizes:
-        for blueprint in camera_blueprints(model, precision, size_wh, plan_levels(size_wh, detector.leaf_px)):
-            yield f"{blueprint.name}.onnx", blueprint.compose().SerializeToString()
+    pairs = (camera_blueprints(model, precision, size, plan_levels(size, detector.leaf_px)) for size in sizes)
+    for name, blueprint in {blueprint.name: blueprint for pair in pairs for blueprint in pair}.items():
+        yield f"{name}.onnx", blueprint.compose().SerializeToString()
     yield "prototypes.bin", model.prototypes.vectors.astype("<f4").tobytes()
     yield "offsets.bin", model.prototypes.offsets.astype("<f4").tobytes()

@@ -37,16 +37,9 @@ def shrink_to_fit(image: Image, longest_px: int) -> Image:
     return shrink(image, (max(1, round(width * scale)), max(1, round(height * scale))))
 
 
-def snap_to_halvings(box: Box, patch_px: int) -> Box:
-    """Move a box, by less than a pixel of its patch, so that its box averages are the whole frame's."""
-    step = 1 << halvings((box[2] - box[0], box[3] - box[1]), (patch_px, patch_px))
-    dx, dy = box[0] % step, box[1] % step
-    return box[0] - dx, box[1] - dy, box[2] - dx, box[3] - dy
-
-
 def cut_patch(image: Image, box: Box, patch_px: int) -> Image:
     """Return what the classifier sees of `box`: stretched to a square of `patch_px`."""
-    x0, y0, x1, y1 = snap_to_halvings(box, patch_px)
+    x0, y0, x1, y1 = box
     return shrink(image[y0:y1, x0:x1], (patch_px, patch_px))
 
 

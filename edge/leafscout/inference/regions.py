@@ -1,5 +1,6 @@
 """Patch decomposition: from the scout's cells, coarse to fine, to the patches worth classifying."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from leafscout.core.arrays import Floats, Image
 from leafscout.core.boxes import Box, Size, area, overlaps, patch_around, same_leaf
-from leafscout.core.images import size_of
+from leafscout.core.images import FULL_HD_WH, size_of
 from leafscout.inference.engine import LEAF_SIZE, LESION, PLANT, REACH, Engine
 from leafscout.inference.levels import (
     CELL_PX,
@@ -39,6 +40,11 @@ _SIZED_PX = 2 * CELL_PX
 
 _SIZE_DOUBT = 0.7
 """A leaf within the working range is seldom estimated at less than this share of it."""
+
+_STRONG = 0.95
+"""Of the candidates in healthy foliage, few are this relevant. Most diseased leaves are."""
+_FAINT_A_FRAME = 3
+_FRAME_CELLS = math.prod(FULL_HD_WH) / CELL_PX**2
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,7 @@ def decompose(engine: Engine, image_rgb: Image, manifest: Manifest, leaf_px: flo
     lesion = max(float(level.lesion.max()) for level in read)
     candidates = _candidates(read, size_wh, thresholds.relevance) if lesion >= thresholds.relevance else []
     candidates = [c for c in candidates if area(c.box) >= (_SIZE_DOUBT * least_px) ** 2]
+    candidates = _best_of_faint(candidates, read[-1].lesion.size)
     large_leaves = read[0].typical_leaf_px(thresholds.plant) >= _CLOSE_UP_SHARE * min(size_wh)
     if large_leaves or max(size_wh) <= SMALL_PICTURE_PX:
         whole: Box = (0, 0, *size_wh)
@@ -157,6 +164,16 @@ def _candidates(read: Sequence[_Level], size_wh: Size, relevance: float) -> list
         candidates.append(Candidate(box, patch_around(box, size_wh), float(scores[0])))
         boxes, scores, peaks = boxes[others], scores[others], peaks[others]
     return candidates
+
+
+def _best_of_faint(ranked: Sequence[Candidate], cells: int) -> list[Candidate]:
+    """Keep the strong candidates, and the best few of the rest.
+
+    On a site unlike those that it was trained on, the scout finds all foliage faintly suspicious, and each
+    patch is a chance of a false alarm. Each strong candidate admits one more, so an outbreak is read in full.
+    """
+    strong = sum(candidate.relevance >= _STRONG for candidate in ranked)
+    return list(ranked[: 2 * strong + round(_FAINT_A_FRAME * max(1, cells / _FRAME_CELLS))])
 
 
 def _proposals(level: _Level, relevance: float, finest: bool) -> tuple[Floats, Floats, NDArray[np.bool_]]:

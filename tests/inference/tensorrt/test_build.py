@@ -29,19 +29,19 @@ def test_onnx_writes_two_self_contained_graphs_for_1080p_with_no_gpu(tmp_path, t
     done = leafscout("build", *tiny, "--onnx", tmp_path / "new folder", "--precision", "fp16")
     assert done.returncode == 0, done.stderr
     paths = sorted((tmp_path / "new folder").glob("*.onnx"))
-    assert [path.name for path in paths] == ["classify-1920x1080-fp16.onnx", "scan-1920x1080-fp16.onnx"]
+    assert [path.name for path in paths] == ["classify-fp16.onnx", "scan-1920x1080-fp16.onnx"]
     for path in paths:
         model = onnx.load(path, load_external_data=False)
         onnx.checker.check_model(model)
         assert violations(model) == []
-        assert shapes(model.graph.input)["frame"] == [1, 1080, 1920, 3]
         assert all(all(shape) for shape in shapes([*model.graph.input, *model.graph.output]).values())
+    assert shapes(onnx.load(paths[1]).graph.input) == {"frame": [1, 1080, 1920, 3]}
 
 
 def test_the_written_files_are_all_that_the_classifier_needs(tmp_path, tiny):
     assert main(["build", *tiny, "--onnx", str(tmp_path), "--size", "64X48"]) == 0
-    session = start_session((tmp_path / "classify-64x48-int8.onnx").read_bytes())
-    feed = {"frame": draw_card((64, 48))[None], "taps": np.zeros((4, 4, 64), np.int32)}
+    session = start_session((tmp_path / "classify-int8.onnx").read_bytes())
+    feed = {"patches": np.stack([draw_card((32, 32))] * 4)}
     feed["prototypes"] = np.fromfile(tmp_path / "prototypes.bin", "<f4").reshape(4, -1)
     feed["offsets"] = np.fromfile(tmp_path / "offsets.bin", "<f4")
     scores, placed = session.run(["scores", "placed"], feed)
@@ -70,7 +70,7 @@ def test_what_build_compiles_serves_run_and_stills(gpu, tiny, tmp_path, capsys):
     source = [str(tmp_path / "row.mp4"), "--backend", "tensorrt", *tiny]
     assert main(["detect", *source]) == 0
     assert main(["run", "--source", *source, "--state-dir", str(tmp_path / "state")]) == 0
-    assert len(gpu.trt.control.built) == 4
+    assert len(gpu.trt.control.built) == 3
 
 
 def test_run_builds_what_it_lacks_and_its_stats_show_a_step_down(gpu, tiny, tmp_path, capsys):

@@ -13,7 +13,7 @@ from leafscout.inference.backends import open_engine
 from leafscout.inference.cpu import CpuEngine
 from leafscout.inference.engine import PRECISIONS
 from leafscout.inference.tensorrt.cache import EngineCache, forget_rejections
-from leafscout.inference.tensorrt.graphs import HEAD_PREFIX
+from leafscout.inference.tensorrt.graphs import BATCH, HEAD_PREFIX
 from leafscout.inference.testcard import draw_card
 from leafscout.inference.windows import plan_windows
 from testkit.gpu import GENERATIONS, stand_in_gpu
@@ -82,7 +82,7 @@ def test_a_frame_is_one_upload_and_one_small_download_with_no_allocation(gpu):
         cells = [engine.scan(level, (0, 0, *LEVELS[level])) for level in (1, 0)]
         assert (cuda.uploads, cuda.downloads) == ([frame.nbytes], [sum(part.nbytes for part in cells)])
         engine.classify(BOXES)
-        assert max(cuda.uploads[1:] + cuda.downloads) < frame.nbytes / 40
+        assert cuda.uploads[1:] == [BATCH * tiny_model().manifest.patch_px ** 2 * 3] * 2
         assert cuda.allocations == allocations
 
 
@@ -116,7 +116,7 @@ def test_stills_of_any_size_share_two_engines_and_lose_nothing(gpu):
 @pytest.mark.parametrize("size", [(24, 24), (8000, 6000)])
 def test_a_camera_of_an_extreme_size_takes_the_shared_engines(gpu, engines, size):
     prepare_once(size=size)
-    assert sorted(path.name.split("-")[1] for path in engines.glob("*.engine")) == ["stills", "stills"]
+    assert [path.name.split("-")[1] for path in engines.glob("scan*.engine")] == ["stills"]
 
 
 def test_other_levels_for_a_prepared_size_are_not_answered_from_its_engine(gpu):
@@ -159,7 +159,7 @@ def test_it_says_that_it_compiles_and_then_starts_from_the_cache(gpu, caplog):
         ({"version": "10.7.0"}, {}, 2),
         ({"name": "Thor"}, {}, 2),
         ({}, {"precision": "fp16"}, 2),
-        ({}, {"size": (334, 201)}, 2),
+        ({}, {"size": (334, 201)}, 1),
         ({}, {"levels": LEVELS[:1]}, 1),
         ({}, {"model": 1}, 2),
     ],

@@ -4,26 +4,23 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from leafscout.core.images import cut_patch, shrink
+from leafscout.core.images import shrink
 from leafscout.inference.cpu import start_session
 from leafscout.inference.levels import plan_levels
 from leafscout.inference.onnx_graph import Graph
-from leafscout.inference.tensorrt.graphs import BATCH, Pixels
-from leafscout.inference.tensorrt.taps import taps_for
+from leafscout.inference.tensorrt.graphs import Pixels
 
 
 def noise(size_wh):
     return np.random.default_rng(0).integers(0, 256, (size_wh[1], size_wh[0], 3), np.uint8)
 
 
-def run(precision, frame, make, **feed):
+def run(precision, frame, make):
     graph = Graph()
     for index, tensor in enumerate(make(Pixels(graph, precision, "frame", (1, *frame.shape)))):
         graph.output(f"out{index}", tensor, [None] * 4)
-    outputs = start_session(graph.serialise()).run(None, {"frame": frame[None], **feed})
+    outputs = start_session(graph.serialise()).run(None, {"frame": frame[None]})
     return [output.transpose(0, 2, 3, 1) for output in outputs]
 
 
@@ -41,19 +38,3 @@ def test_box_averages_are_exact():
     frame = noise((515, 259))
     [found] = run("fp16", frame, lambda pixels: pixels.levels((515, 259), [(128, 64)]))
     np.testing.assert_array_equal(found[0], shrink(frame, (128, 64)))
-
-
-def spans(limit):
-    return st.lists(st.integers(0, limit), min_size=2, max_size=2, unique=True).map(sorted)
-
-
-@given(
-    st.sampled_from(["fp32", "fp16"]), st.lists(st.tuples(spans(301), spans(203)), min_size=1, max_size=BATCH)
-)
-def test_patches(precision, chosen):
-    size, patch_px = (301, 203), 20
-    frame, boxes = noise(size), [(x0, y0, x1, y1) for (x0, x1), (y0, y1) in chosen]
-    taps = taps_for(boxes, size, patch_px, BATCH)
-    [found] = run(precision, frame, lambda pixels: [pixels.patches(size, patch_px)], taps=taps)
-    for patch, box in zip(found, boxes, strict=False):
-        assert np.abs(patch - cut_patch(frame, box, patch_px)).max() <= 1

@@ -1,4 +1,4 @@
-"""The four graphs that TensorRT compiles: two for each camera, and two that all stills share.
+"""The graphs that TensorRT compiles: a scout for each camera, one that stills share, and the classifier.
 
 Every graph takes uint8 RGB pixels, channels last, and gives float32.
 """
@@ -18,14 +18,12 @@ from leafscout.inference.engine import REACH, Precision, Stage
 from leafscout.inference.levels import ALIGN_PX, CELL_PX
 from leafscout.inference.model import Model
 from leafscout.inference.onnx_graph import Graph
-from leafscout.inference.tensorrt import taps
 from leafscout.inference.windows import LONGEST_WINDOW_PX
 
 Shape: TypeAlias = tuple[int, ...]
 
 BATCH = 4
 """Patches in one run of the classifier."""
-
 
 HEAD_PREFIX = "head/"
 """Starts the name of each layer that must stay in FP32."""
@@ -53,44 +51,36 @@ class Blueprint:
 
 
 def suits_camera(size_wh: Size, patch_px: int) -> bool:
-    """Say whether frames of this size can have engines of their own."""
+    """Say whether frames of this size can have a scout of their own."""
     return min(size_wh) >= patch_px and size_wh[0] * size_wh[1] <= LARGEST_CAMERA_PIXELS
 
 
 def camera_blueprints(
     model: Model, precision: Precision, size_wh: Size, levels: Sequence[Size]
 ) -> tuple[Blueprint, Blueprint]:
-    """Return both stages for one frame size. Both read the same `frame` on the device."""
-    suffix = f"{size_wh[0]}x{size_wh[1]}-{precision}"
-    return (
-        Blueprint(
-            f"scan-{suffix}",
-            _scout_key(model, precision, tuple(levels)),
-            partial(_scan_frame, model, precision, size_wh, levels),
-        ),
-        Blueprint(
-            f"classify-{suffix}",
-            _classifier_key(model, precision),
-            partial(_classify_frame, model, precision, size_wh),
-        ),
+    """Return both stages for one frame size. The GPU shrinks the frame."""
+    scout = Blueprint(
+        f"scan-{size_wh[0]}x{size_wh[1]}-{precision}",
+        _scout_key(model, precision, tuple(levels)),
+        partial(_scan_frame, model, precision, size_wh, levels),
     )
+    return scout, _classifier(model, precision)
 
 
 def stills_blueprints(model: Model, precision: Precision) -> tuple[Blueprint, Blueprint]:
-    """Return both stages for pictures of any size, which the host shrinks and cuts."""
-    return (
-        Blueprint(
-            f"scan-stills-{precision}",
-            _scout_key(model, precision, _WINDOW_PROFILE),
-            partial(_scan_window, model, precision),
-            {"window": _WINDOW_PROFILE},
-        ),
-        Blueprint(
-            f"classify-stills-{precision}",
-            _classifier_key(model, precision),
-            partial(_classify_patches, model, precision),
-        ),
+    """Return both stages for pictures of any size, which the host shrinks."""
+    scout = Blueprint(
+        f"scan-stills-{precision}",
+        _scout_key(model, precision, _WINDOW_PROFILE),
+        partial(_scan_window, model, precision),
+        {"window": _WINDOW_PROFILE},
     )
+    return scout, _classifier(model, precision)
+
+
+def _classifier(model: Model, precision: Precision) -> Blueprint:
+    compose = partial(_classify_patches, model, precision)
+    return Blueprint(f"classify-{precision}", _classifier_key(model, precision), compose)
 
 
 def cells_shape(level_wh: Size) -> Shape:
@@ -99,7 +89,7 @@ def cells_shape(level_wh: Size) -> Shape:
 
 
 class Pixels:
-    """Writes `images.shrink` and `images.cut_patch` as operators, rounding where uint8 does.
+    """Writes `images.shrink` as operators, rounding where uint8 does.
 
     FP16 holds every pixel and box average exactly, and moves half the bytes.
     """
@@ -123,28 +113,6 @@ class Pixels:
             found.append(self.as_float32(image))
             size_wh = level_wh
         return found
-
-    def patches(self, size_wh: Size, patch_px: int) -> str:
-        """Cut a batch of patches as the input `taps` directs."""
-        graph, side = self._graph, 2 * patch_px
-        pyramid = [self.planes]
-        for _ in taps.pyramid_sizes(size_wh, patch_px)[1:]:
-            pyramid.append(self._halve(pyramid[-1]))
-        flat = graph.add("Concat", [*(graph.reshape(image, 3, -1) for image in pyramid)], axis=1)
-        table = graph.input("taps", np.int32, (4, BATCH, side))
-
-        def entries(kind: int, *shape: int) -> str:
-            return graph.reshape(graph.add("Gather", [table, np.array(kind, np.int32)]), BATCH, *shape)
-
-        def weights(kind: int, *shape: int) -> str:
-            # Doubled, so that the mean of four weighted pixels is their weighted sum.
-            scale = np.array(2 / taps.WEIGHT_ONE, self._dtype)
-            return graph.add("Mul", [graph.cast(entries(kind, *shape), self._dtype), scale])
-
-        places = graph.add("Add", [entries(taps.ROW_STARTS, side, 1), entries(taps.COLUMNS, 1, side)])
-        mix = graph.add("Mul", [weights(taps.ROW_WEIGHTS, side, 1), weights(taps.COLUMN_WEIGHTS, 1, side)])
-        mixed = self._halve(graph.add("Mul", [graph.add("Gather", [flat, places], axis=1), mix]))
-        return self.as_float32(graph.add("Transpose", [mixed], perm=[1, 0, 2, 3]))
 
     def as_float32(self, image: str) -> str:
         """Return pixels as the networks take them."""
@@ -178,19 +146,10 @@ def _scan_window(model: Model, precision: Precision) -> onnx.ModelProto:
     return graph.model()
 
 
-def _classify_frame(model: Model, precision: Precision, size_wh: Size) -> onnx.ModelProto:
-    graph = Graph()
-    pixels = Pixels(graph, precision, "frame", (1, size_wh[1], size_wh[0], 3))
-    return _with_classifier(graph, model, precision, pixels.patches(size_wh, model.manifest.patch_px))
-
-
 def _classify_patches(model: Model, precision: Precision) -> onnx.ModelProto:
     graph, side = Graph(), model.manifest.patch_px
     pixels = Pixels(graph, precision, "patches", (BATCH, side, side, 3))
-    return _with_classifier(graph, model, precision, pixels.as_float32(pixels.planes))
-
-
-def _with_classifier(graph: Graph, model: Model, precision: Precision, patches: str) -> onnx.ModelProto:
+    patches = pixels.as_float32(pixels.planes)
     stored, (count, width) = model.graph("features", precision), model.prototypes.vectors.shape
     features = graph.include(Graph.parse(stored).folded(), "features/", {"pixels": patches})
     head_inputs = {

@@ -9,18 +9,19 @@ import numpy as np
 
 from leafscout.core.arrays import Floats, Image
 from leafscout.core.boxes import Box, Size
-from leafscout.core.images import cut_patch, shrink, size_of
+from leafscout.core.images import cut_patch, shrink
 from leafscout.inference.engine import PatchOutputs
 from leafscout.inference.levels import CELL_PX
 from leafscout.inference.model import Model
 from leafscout.inference.tensorrt.device import Gpu
 from leafscout.inference.tensorrt.graphs import BATCH, Blueprint, cells_shape
 from leafscout.inference.tensorrt.runner import Runner
-from leafscout.inference.tensorrt.taps import taps_for
 
 
 class Route(ABC):
     """A scout and a classifier, with the `load`, `scan` and `classify` of `Engine`."""
+
+    _image: Image
 
     def __init__(
         self, gpu: Gpu, model: Model, blueprints: Sequence[Blueprint], plans: Sequence[bytes]
@@ -28,7 +29,7 @@ class Route(ABC):
         self._patch_px = model.manifest.patch_px
         self._scout = Runner(gpu, blueprints[0], plans[0])
         try:
-            self._classifier = Runner(gpu, blueprints[1], plans[1], borrowed=self._scout.buffers)
+            self._classifier = Runner(gpu, blueprints[1], plans[1])
         except BaseException:
             self._scout.close()
             raise
@@ -41,15 +42,16 @@ class Route(ABC):
     @abstractmethod
     def scan(self, level: int, window: Box) -> Floats: ...
 
-    @abstractmethod
-    def _feed_batch(self, boxes: Sequence[Box]) -> None: ...
-
     def classify(self, boxes: Sequence[Box]) -> PatchOutputs:
+        """The host cuts each batch of patches while the GPU classifies the one before."""
         batches = []
         for first in range(0, len(boxes), BATCH):
-            self._feed_batch(boxes[first : first + BATCH])
+            patches = [cut_patch(self._image, box, self._patch_px) for box in boxes[first : first + BATCH]]
+            if first:
+                batches.append(self._classifier.finish())
+            self._classifier.feed("patches", np.stack(patches + patches[:1] * (BATCH - len(patches))))
             self._classifier.start()
-            batches.append(self._classifier.finish())
+        batches.append(self._classifier.finish())
         return PatchOutputs(**{k: np.concatenate([b[k] for b in batches])[: len(boxes)] for k in batches[0]})
 
     def close(self) -> None:
@@ -58,10 +60,10 @@ class Route(ABC):
 
 
 class CameraRoute(Route):
-    """The frame goes up once. The GPU shrinks it, scans it and cuts its patches."""
+    """The frame goes up once, and the GPU shrinks it and scans it."""
 
     def load(self, image_rgb: Image, levels: Sequence[Size]) -> None:
-        self._size_wh, self._levels = size_of(image_rgb), levels
+        self._image, self._levels = image_rgb, levels
         self._cells: list[Floats] = []
         self._scout.feed("frame", image_rgb)
         self._scout.start()
@@ -74,12 +76,9 @@ class CameraRoute(Route):
         x0, y0, x1, y1 = (edge // CELL_PX for edge in window)
         return self._cells[level][:, y0:y1, x0:x1].copy()
 
-    def _feed_batch(self, boxes: Sequence[Box]) -> None:
-        self._classifier.feed("taps", taps_for(boxes, self._size_wh, self._patch_px, BATCH))
-
 
 class StillsRoute(Route):
-    """The host shrinks and cuts, as for the CPU, so the GPU's memory does not grow with the picture."""
+    """The host shrinks, as for the CPU, so the GPU's memory does not grow with the picture."""
 
     def load(self, image_rgb: Image, levels: Sequence[Size]) -> None:
         self._image = image_rgb
@@ -91,7 +90,3 @@ class StillsRoute(Route):
         self._scout.start()
         cells: Floats = self._scout.finish()["cells"][0]
         return cells
-
-    def _feed_batch(self, boxes: Sequence[Box]) -> None:
-        patches = [cut_patch(self._image, box, self._patch_px) for box in boxes]
-        self._classifier.feed("patches", np.stack(patches + patches[:1] * (BATCH - len(patches))))

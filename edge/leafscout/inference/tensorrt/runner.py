@@ -1,7 +1,5 @@
 """One loaded engine with its buffers, all allocated once."""
 
-from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,26 +12,19 @@ from leafscout.inference.tensorrt.graphs import Blueprint, Shape
 class Runner:
     """Every method needs the GPU's context to be active. An input keeps its value until it is fed again."""
 
-    def __init__(
-        self,
-        gpu: Gpu,
-        blueprint: Blueprint,
-        plan: bytes,
-        borrowed: Mapping[str, Buffer] = MappingProxyType({}),
-    ) -> None:
-        """`borrowed` names inputs that another runner uploads."""
+    def __init__(self, gpu: Gpu, blueprint: Blueprint, plan: bytes) -> None:
         self._gpu, self._blueprint = gpu, blueprint
         self.buffers: dict[str, Buffer] = {}
         self._outputs: dict[str, Shape] = {}
         self._engine: Any = None
         self._context: Any = None
         try:
-            self._open(plan, borrowed)
+            self._open(plan)
         except BaseException:
             self.close()
             raise
 
-    def _open(self, plan: bytes, borrowed: Mapping[str, Buffer]) -> None:
+    def _open(self, plan: bytes) -> None:
         trt = self._gpu.trt
         self._engine = self._gpu.runtime.deserialize_cuda_engine(plan)
         self._require(self._engine is not None, "load")
@@ -44,9 +35,7 @@ class Runner:
         for index in range(self._engine.num_io_tensors):
             name = self._engine.get_tensor_name(index)
             shape = tuple(self._context.get_tensor_shape(name))
-            if name not in borrowed:
-                self.buffers[name] = Buffer(self._gpu, shape, self._dtype(name))
-            buffer = borrowed.get(name) or self.buffers[name]
+            buffer = self.buffers[name] = Buffer(self._gpu, shape, self._dtype(name))
             self._require(self._context.set_tensor_address(name, buffer.address), "bind")
             if self._engine.get_tensor_mode(name) == trt.TensorIOMode.OUTPUT:
                 self._outputs[name] = shape
@@ -79,7 +68,7 @@ class Runner:
 
     def _dtype(self, name: str) -> str:
         trt = self._gpu.trt
-        names = {trt.float32: "float32", trt.int32: "int32", trt.uint8: "uint8"}
+        names = {trt.float32: "float32", trt.uint8: "uint8"}
         return names[self._engine.get_tensor_dtype(name)]
 
     def _require(self, succeeded: bool, verb: str) -> None:
