@@ -54,6 +54,7 @@ def gpu_peers(folder: Path) -> Iterator[Peers]:
         yield Peers(
             open_peer("YOLO26n's network, 640x640", "yolo26n-640.onnx", "fp16"),
             open_peer(f"YOLO26n's network, {folder.name}", "yolo26n-level.onnx", "int8"),
+            open_peer("YOLO26n-cls, 224x224", "yolo26n-cls.onnx", "fp16"),
             open_peer("ResNet-50, 224x224", "resnet50.onnx", "fp32"),
             open_peer(f"ResNet-50, {folder.name}", "resnet50-level.onnx", "fp32"),
         )

@@ -23,6 +23,7 @@ def export(folder: Path, width: int, height: int) -> None:
     import openvino
     import torch
     import torchvision
+    from ultralytics import YOLO
 
     os.chdir(folder)
     frames = np.load("frames.npy")
@@ -30,6 +31,7 @@ def export(folder: Path, width: int, height: int) -> None:
     torch.manual_seed(0)
     _export_yolo("yolo26n-640.onnx", 80, (640, 640), batches)
     _export_yolo("yolo26n-level.onnx", CLASSES, (height, width), batches)
+    Path(YOLO("yolo26n-cls.yaml").export(format="onnx", imgsz=224, opset=17)).replace("yolo26n-cls.onnx")
     resnet = torchvision.models.resnet50(num_classes=CLASSES).eval()
     for name, shape in (("resnet50.onnx", (224, 224)), ("resnet50-level.onnx", (height, width))):
         torch.onnx.export(resnet, torch.zeros(1, 3, *shape), name, opset_version=17, dynamo=False)

@@ -40,6 +40,7 @@ class Peers:
 
     yolo: Peer
     fastest_yolo: Peer
+    yolo_cls: Peer
     resnet: Peer
     level_resnet: Peer
 
@@ -53,7 +54,7 @@ def export_peers(frames: Sequence[Image], level_wh: Size) -> Path:
     folder = CACHE / "{}x{}".format(*level_wh)
     folder.mkdir(exist_ok=True)
     np.save(folder / "frames.npy", np.stack(frames))
-    if not (folder / "yolo26n-level.xml").exists():
+    if not all((folder / name).exists() for name in ("yolo26n-cls.onnx", "yolo26n-level.xml")):
         command = [*_WORKER, "export", folder, *map(str, level_wh)]
         subprocess.run(command, check=True, env=os.environ | _NO_TELEMETRY, stdout=subprocess.DEVNULL)
     return folder
@@ -72,6 +73,7 @@ def cpu_peers(folder: Path) -> Iterator[Peers]:
         yield Peers(
             Peer("YOLO26n's network, 640x640, FP32", _timer(folder / "yolo26n-640.onnx", 16)),
             Peer(f"YOLO26n's pipeline, {folder.name}, OpenVINO INT8", time_openvino),
+            Peer("YOLO26n-cls, 224x224, FP32", _timer(folder / "yolo26n-cls.onnx", 16)),
             Peer("ResNet-50, 224x224, FP32", _timer(folder / "resnet50.onnx", 16)),
             Peer(f"ResNet-50, {folder.name}, FP32", _timer(folder / "resnet50-level.onnx", 3)),
         )

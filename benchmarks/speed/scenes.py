@@ -4,7 +4,7 @@ import argparse
 import random
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, cycle, product
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from leafscout.core.arrays import Image
-from leafscout.core.images import FULL_HD_WH, size_of
+from leafscout.core.images import FULL_HD_WH, shrink, size_of
 from leafscout.sources.listing import list_pictures
 from leafscout.sources.pictures import load_picture
 from leafscout_training.evaluation.composing import LEAF_PX, paste_leaf, tile_canopy
@@ -56,10 +56,21 @@ class Scenes:
             frame = paste_leaf(frame, leaf, (x, y, x + LEAF_PX, y + LEAF_PX), "feathered")
         return frame
 
-    def full_of_disease(self) -> Image:
-        """Return a frame with as many diseased leaves as fit."""
-        corners = product(*(range(0, side - LEAF_PX + 1, LEAF_PX + 10) for side in FULL_HD_WH))
-        return self.with_leaves(self.frames[0], corners)
+    def with_disease(self, count: int) -> list[Image]:
+        """Return each frame with so many diseased leaves, in places and an order of its own."""
+        places = list(product(*(range(0, side - LEAF_PX + 1, LEAF_PX + 10) for side in FULL_HD_WH)))
+        return [
+            replace(self, leaves=[*self.leaves[seed:], *self.leaves[:seed]]).with_leaves(
+                frame, random.Random(seed).sample(places, count)
+            )
+            for seed, frame in enumerate(self.frames)
+        ]
+
+    def from_afar(self, times: float) -> list[Image]:
+        """Return frames whose leaves are so many times smaller."""
+        size_wh = round(FULL_HD_WH[0] * times), round(FULL_HD_WH[1] * times)
+        turns = ([*self.frames[first:], *self.frames[:first]] for first in range(len(self.frames)))
+        return [shrink(replace(self, frames=frames).wide_view(size_wh), FULL_HD_WH) for frames in turns]
 
     def mostly_soil(self, soil: Path) -> list[Image]:
         """Return frames in which a row of plants takes a quarter, across the middle."""

@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
@@ -36,19 +35,6 @@ class Service:
         start = loop_video(video.with_stem(f"{video.stem}-start"), video, _START_FRAMES)
         count = Video(video).frame_count - _START_FRAMES
         return lambda: (self.run(video).seconds - self.run(start).seconds) / count
-
-    def delay_s(self, video: Path, appears_s: float) -> float | None:
-        """Return the video's seconds from a lesion's appearing to the frame that reports it."""
-        subscriber = self._broker.subscribe()
-        self.run(video)
-        subscriber.publish("bench/over", "")
-        subscriber.wait("bench/over")
-        appeared = video.stat().st_mtime - Video(video).frame_count / FPS + appears_s
-        new = (finding["time"] for finding in subscriber.findings() if finding["state"] == "new")
-        delays = (
-            datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp() - appeared for stamp in new
-        )
-        return min((delay for delay in delays if delay > -0.5 / FPS), default=None)
 
 
 def decoding(video: Path, to_rgb: bool = True) -> Timer:

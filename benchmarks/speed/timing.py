@@ -60,9 +60,18 @@ def seconds_of(work: Callable[[Any], object], items: Iterable[Any]) -> list[floa
     return seconds
 
 
-def median_of(work: Callable[[Any], object], items: Sequence[Any]) -> Timer:
-    """Return a timer for the median item."""
-    return lambda: statistics.median(seconds_of(work, items))
+def median_of(
+    work: Callable[[Any], object], items: Sequence[Any], record: list[float] | None = None
+) -> Timer:
+    """Return a timer for the median item. Every single time is added to `record`."""
+
+    def timer() -> float:
+        seconds = seconds_of(work, items)
+        if record is not None:
+            record.extend(seconds)
+        return statistics.median(seconds)
+
+    return timer
 
 
 def interleave(timers: Mapping[str, Timer], rounds: int) -> dict[str, float]:

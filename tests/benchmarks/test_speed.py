@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from benchmarks.speed import table
-from benchmarks.speed.peers import Peer, Peers
 from benchmarks.speed.scenes import FPS, Scenes, loop_video, write_video
 from benchmarks.speed.timing import interleave, markdown, measure
+from leafscout.inference.results import Scan
 from leafscout.sources.video import Video
 from testkit.needs import need_program
 
@@ -29,15 +29,17 @@ def test_a_commands_memory_is_its_own_and_its_failure_stops_the_benchmark():
 
 
 def test_a_miss_is_printed_as_one():
-    peers = Peers(*(Peer(name, float) for name in "ABCD"))
-    ours = dict.fromkeys(
-        ["healthy", "close-up", "soil", "worst", "run", "fixed", "fixed step", "fixed decode"], 0.01
-    )
-    seconds = ours | dict.fromkeys(vars(peers), 0.015) | {"decode": 0.002, "detect": 0.0075}
-    lines = markdown(table._rows(seconds, peers)).splitlines()
-    assert lines[2].endswith("| 10.0 | A | 15.0 | 1.50x | 2x, **missed** |")
-    assert lines[3].endswith("| 10.0 | B | 15.0 | 1.50x | 1x, met |")
-    assert lines[6].endswith("| 9.5 | 0.95x | 0.91x, met |")
+    seconds = {"healthy": 0.01, "decode": 0.002, "detect": 0.0075}
+    peers = {"yolo": "A", "fastest_yolo": "B", "level_resnet": "C"}
+    rows = table._rows(seconds | dict.fromkeys(peers, 0.015), peers, {"healthy": [0.01] * 98 + [0.03] * 2})
+    lines = markdown(rows).splitlines()
+    assert lines[2].endswith("| 10.0 | 30.0 | A | 15.0 | 1.50x | 4x, **missed** |")
+    assert lines[3].endswith("| 10.0 | 30.0 | B | 15.0 | 1.50x | 1x, met |")
+
+
+@pytest.mark.parametrize(("leaf_px", "runs"), [(75, 4 * 2 + 1), (240, 2 + 1)])
+def test_the_peer_is_sliced_at_the_scale_at_which_we_read(leaf_px, runs):
+    assert table.tiles(Scan((1920, 1080), (), 1.0, 0.0, None, leaf_px), 120) == runs
 
 
 def test_the_camera_passes_a_leaf_every_few_seconds():
