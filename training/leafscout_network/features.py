@@ -5,7 +5,10 @@ from typing import Any, cast
 
 import timm
 import torch
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
+
+from leafscout.core.errors import LeafscoutError
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -104,6 +107,15 @@ class Features(nn.Module):
         self.shares = nn.Linear(self.width, 2)
         self.merge_after = merge_after
         self.merging = TokenMerging(self.width) if merge_after else None
+
+    def check_merging(self, after: int) -> None:
+        """Say why tokens cannot be merged after so many blocks, if that is so."""
+        if not isinstance(self.backbone, VisionTransformer):
+            raise LeafscoutError("only a plain vision transformer can merge tokens: choose another backbone")
+        if (across := self.patch_px // self.backbone.patch_embed.patch_size[0]) % 2:
+            raise LeafscoutError(f"{across}x{across} tokens cannot be merged in pairs: change `patch_px`")
+        if after >= (blocks := len(self.backbone.blocks)):
+            raise LeafscoutError(f"the backbone has {blocks} blocks, so merge tokens after fewer than that")
 
     def local(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Return patches x tokens x width, and the backbone's own summary of each patch."""

@@ -51,6 +51,8 @@ class Classifier(nn.Module):
         )
         if architecture.blocks:
             self.features.backbone.blocks = self.features.backbone.blocks[: architecture.blocks]
+        if architecture.merge_after:
+            self.features.check_merging(architecture.merge_after)
         self.head = Head(self.features.width, without)
         self.prototypes = nn.Parameter(torch.randn(len(classes), self.features.width) * 0.02)
         self.offsets = nn.Parameter(torch.zeros(len(classes)))

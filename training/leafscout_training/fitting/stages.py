@@ -1,4 +1,4 @@
-"""A whole training run: a teacher if there is one, the classifier, then the scout."""
+"""A whole training run: a teacher if there is one, the classifier, the scout, and a faster classifier."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -28,6 +28,8 @@ def train_stages(
 
     `known` are the problems that it can name already.
     """
+    if recipe.merging:
+        model.classifier.features.check_merging(recipe.merging.after)
     namer = _namer(run, model, known) if recipe.polish and recipe.polish.keep_names else None
     training = [entry for entry in entries if entry.photo.split == "train"]
     with run.leader_first():
@@ -49,7 +51,8 @@ def train_stages(
         _mine(replace(run, seed=run.seed + 2), "final_polish", model, subjects, augmentation, polish, namer)
     if merging := recipe.merging:
         views = merging.augmentation or recipe.augmentation
-        lesson = MergingLesson(run := replace(run, seed=run.seed + 3), model, subjects, views, merging)
+        run = replace(run, seed=run.seed + 3)
+        lesson = MergingLesson(run, model, subjects, views, merging)
         fit(run, "merging", lesson, model.classifier.features.backbone, merging)
 
 
@@ -93,7 +96,9 @@ def _train_classifier(run: Run, classifier: Classifier, recipe: Recipe, subjects
         teach("classifier", classifier, anchor, recipe.classifier)
         return
     patch_px = plan.patch_px or recipe.architecture.patch_px
-    architecture = replace(recipe.architecture, backbone=plan.backbone, blocks=None, patch_px=patch_px)
+    architecture = replace(
+        recipe.architecture, backbone=plan.backbone, blocks=None, merge_after=None, patch_px=patch_px
+    )
     teacher = Classifier(architecture, classifier.classes.clone(), recipe.pretrained)
     teach("teacher", teacher, None, plan)
     # A long run is the better in the laboratory and a short one in the field. They begin at the same
