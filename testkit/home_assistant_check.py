@@ -5,9 +5,10 @@ import importlib
 import json
 import sys
 import tempfile
+from types import SimpleNamespace
 
 from homeassistant.components.mqtt import discovery, schemas
-from homeassistant.components.mqtt.models import MqttValueTemplate
+from homeassistant.components.mqtt.models import MqttCommandTemplate, MqttValueTemplate
 from homeassistant.core import HomeAssistant
 
 
@@ -27,7 +28,7 @@ def validated(announcement):
     return configs
 
 
-def shown(config, messages):
+def shown(hass, config, messages):
     def rendered(entry, topic):
         return MqttValueTemplate(entry["value_template"]).async_render_with_possible_json_value(
             messages[topic]
@@ -37,6 +38,12 @@ def shown(config, messages):
     assert set(answers) <= {"online", "offline"} and config["availability_mode"] == "all"
     if "offline" in answers:
         return "unavailable"
+    if "command_template" in config:  # What a press would send, or the choice of the first option.
+        entity = SimpleNamespace(entity_id="button.one", name=config["name"], hass=hass)
+        hass.states.async_set(entity.entity_id, "", json.loads(messages[config["json_attributes_topic"]]))
+        config["command_template"].hass = hass
+        template = MqttCommandTemplate(config["command_template"], entity=entity)
+        return template.async_render(config.get("options", ["PRESS"])[0])
     if config.get("state_topic") not in messages:
         return config.get("image_topic") or config.get("command_topic")
     state = rendered(config, config["state_topic"])
@@ -45,12 +52,12 @@ def shown(config, messages):
 
 
 async def main(folder):
-    HomeAssistant(folder)
+    hass = HomeAssistant(folder)
     asked = json.load(sys.stdin)
     assert discovery.TOPIC_MATCHER.fullmatch(asked["topic"].removeprefix("homeassistant/")), asked["topic"]
     configs = validated(asked["announcement"])
     json.dump(
-        [{config["name"]: shown(config, scene) for config in configs} for scene in asked["scenes"]],
+        [{config["name"]: shown(hass, config, scene) for config in configs} for scene in asked["scenes"]],
         sys.stdout,
     )
 

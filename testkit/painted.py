@@ -25,13 +25,25 @@ head (float[N, 3] embedding, float[P, 3] prototypes, float[P] offsets)
     scores = Gemm <alpha = 16.0, transB = 1> (placed, prototypes, offsets)
 }"""
 
+_FEATURES = """
+<ir_version: 8, opset_import: ["": 17]>
+features (float[1, 3, 32, 32] pixels) => (float[1, 3] embedding, float[1, 3, 32, 32] maps)
+<int64[2] starts = {14, 14}, int64[2] ends = {18, 18}, int64[2] axes = {2, 3}, float grey = {128}> {
+    middle = Slice (pixels, starts, ends, axes)
+    colour = ReduceMean <axes = [2, 3], keepdims = 0> (middle)
+    embedding = Sub (colour, grey)
+    maps = Identity (pixels)
+}"""
+"""What `PaintedEngine.classify` does, for whoever opens the model's own graph."""
+
 
 def painted_model(labels=("blight", "healthy"), range_px=None):
     colours = np.float32(_KNOWN) - 128
     vectors = colours / np.linalg.norm(colours, axis=1, keepdims=True)
     figures = {"working_range": {"leaf_px": range_px}} if range_px else {}
     manifest = Manifest("toy", labels, labels[:1], 32, 120, Thresholds(), figures=figures)
-    parts = {"head.fp32.onnx": onnx.parser.parse_model(_HEAD).SerializeToString()}
+    graphs = {"head.fp32.onnx": _HEAD, "features.fp32.onnx": _FEATURES}
+    parts = {name: onnx.parser.parse_model(text).SerializeToString() for name, text in graphs.items()}
     model = Model(manifest, Prototypes(vectors, np.zeros(4, np.float32), np.arange(4)), parts)
     return with_memory(model, colours.repeat(20, axis=0) + np.random.default_rng(0).normal(0, 8, (80, 3)))
 

@@ -4,12 +4,18 @@ import json
 import os
 import re
 import subprocess
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
 from leafscout.findings.finding import Finding
+from leafscout.findings.review import ReviewRequest
 from leafscout.outputs.outbox import Outbox
+from leafscout.service.addons.base import AddOn
+from leafscout.service.config import load_config
+from leafscout.service.running import serve
 from testkit.broker import wait_for
 from testkit.media import write_picture
 from testkit.needs import ROOT, SPOTTER
@@ -71,6 +77,49 @@ class Service:
         """Return the resident memory, or with `VmHWM` its peak. None once the process has ended."""
         found = re.search(rf"{kind}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
         return found and int(found[1]) * 1024 / 1e6
+
+
+class Running(AddOn):
+    """The service on a thread of this process, as device `dev` on `folder/state`, with its `station` at hand."""
+
+    keeps_running = True
+
+    def __init__(self, folder, source, detector, **config):
+        self.state_dir, self.station, self.frames = Path(folder) / "state", None, 0
+        config = {"cameras": [{"uri": str(source)}], "state_dir": self.state_dir, "device_id": "dev"} | config
+        self._stop, self._pool = threading.Event(), ThreadPoolExecutor(1)
+        self._status = self._pool.submit(serve, load_config(None, config), [self], self._stop, detector)
+
+    def __enter__(self):
+        self.wait_for(lambda: self.station)
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        self._pool.shutdown()
+        self._status.result()
+
+    def start(self, station):
+        self.station = station
+
+    def on_frame(self, examined):
+        self.frames += 1
+
+    def wait_for(self, condition):
+        return wait_for(lambda: self._status.result() + 1 if self._status.done() else condition())
+
+    def show(self, uploads, image_rgb, times=1):
+        """Upload a picture, and return the messages that it gave."""
+        frames, before = self.frames + times, len(stored(self.state_dir))
+        uploads.add(image_rgb, times)
+        self.wait_for(lambda: self.frames >= frames)
+        return stored(self.state_dir)[before:]
+
+    def decide(self, message, decision, **more):
+        """Return the messages that a decision gave."""
+        before = len(stored(self.state_dir))
+        self.station.review(ReviewRequest(finding_id=message["finding_id"], decision=decision, **more))
+        return stored(self.state_dir)[before:]
 
 
 class Uploads:

@@ -40,16 +40,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Run until the sources end or a signal comes."""
     from leafscout.service.checking import check
-    from leafscout.service.config import load_config
+    from leafscout.service.config import Config, load_config
     from leafscout.service.running import serve
 
-    config = load_config(args.config, _overrides(args))
-    if not config.cameras:
-        raise LeafscoutError("there is no camera: give --source, or a --config file with [[cameras]]")
+    def read_config() -> Config:
+        config = load_config(args.config, _overrides(args))
+        if not config.cameras:
+            raise LeafscoutError("there is no camera: give --source, or a --config file with [[cameras]]")
+        return config
+
     if args.check:
-        print(redact(check(config)))
+        print(redact(check(read_config())))
         return 0
-    return serve(config)
+    return serve(read_config(), read_config=read_config)
 
 
 def _overrides(args: argparse.Namespace) -> dict[str, Any]:

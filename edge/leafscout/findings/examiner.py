@@ -129,6 +129,11 @@ class FrameExaminer:
         self._last = None
         self._tracker.interrupt()
 
+    def reconsider(self) -> None:
+        """Use no earlier answer again, since the model has learned."""
+        self._last = None
+        self._tracker.reconsider()
+
     def start_over(self, findings: Sequence[TrackedFinding]) -> None:
         """Forget all but these findings, as a restart does."""
         self._tracker, self._last = self._new_tracker(findings), None

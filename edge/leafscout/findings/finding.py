@@ -78,6 +78,10 @@ class Finding(Diagnosis, _Envelope):
         """Say whether a person has dealt with it, so that it should raise no alert."""
         return self.review is not None and self.review.is_quiet(now)
 
+    def is_alert(self) -> bool:
+        """Say whether this message tells of something that nobody has looked at yet."""
+        return self.state != "end" and (self.review is None or self.review.lapsed)
+
 
 class FindingSettings(Settings):
     """When a region becomes a finding, when it ends, and what is kept of it."""

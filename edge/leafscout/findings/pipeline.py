@@ -8,18 +8,22 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any, TypeAlias, TypeVar
 
+from leafscout.core.arrays import Image
 from leafscout.core.board import default_device_id
-from leafscout.core.boxes import Box, Size
+from leafscout.core.boxes import Box, Size, patch_around
 from leafscout.core.diagnosis import Diagnosis
 from leafscout.core.times import timestamp
 from leafscout.findings.advice import AdviceBook
+from leafscout.findings.deciding import as_named
+from leafscout.findings.dismissed import has_changed
 from leafscout.findings.examiner import FrameExaminer, Step
 from leafscout.findings.finding import EndReason, Finding, FindingSettings, State
 from leafscout.findings.georeferencing import Georeferencer, GroundView
 from leafscout.findings.late import Late, Passed
+from leafscout.findings.review import Review
 from leafscout.findings.tracking.patches import KeptPatch
 from leafscout.findings.tracking.track import TrackedFinding
-from leafscout.findings.tracking.tracker import Change
+from leafscout.findings.tracking.tracker import Change, has_grown
 from leafscout.geo.settings import Mount
 from leafscout.inference.detector import Detector
 from leafscout.inference.results import Detection
@@ -30,7 +34,9 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Open: TypeAlias = tuple[TrackedFinding, Finding]
-"""A finding that has not ended, with its latest message."""
+"""A finding that is being tracked, with its latest message. That is an `end` if it has been dismissed."""
+Recall: TypeAlias = Callable[[Detection, Box, Image], Finding | None]
+"""From a new detection, its patch and its frame, to the dismissed finding that it repeats."""
 
 
 @dataclass(frozen=True)
@@ -96,10 +102,11 @@ class Pipeline:
         live: bool = False,
         stills: bool = False,
         left_open: Sequence[Open] = (),
+        recall: Recall = lambda *_: None,
     ) -> None:
         """`leaf_px` is the camera's own setting. `left_open` is what an earlier run did not end."""
         self.camera, self.tracked = camera, tracked
-        self.open = {finding.finding_id: (finding, message) for finding, message in left_open}
+        self.followed = {finding.finding_id: (finding, message) for finding, message in left_open}
         self.examiner = FrameExaminer(
             equipment.detector,
             equipment.settings,
@@ -109,7 +116,7 @@ class Pipeline:
             findings=[finding for finding, _ in left_open],
         )
         self._equipment, self._mount, self._leaf_px = equipment, mount or Mount(), leaf_px
-        self._unplaced = False
+        self._recall, self._unplaced = recall, False
         self.range_px = equipment.detector.range_px(leaf_px)
 
     def prepare(self, size_wh: Size) -> None:
@@ -120,13 +127,14 @@ class Pipeline:
         """Take the next frame."""
         view = self._equipment.georeferencer.view
         ground = self._placing(lambda: view(frame, self._mount, self.range_px)) or GroundView()
-        step, findings = self.examiner.step(frame, self._leaf_px, ground), []
-        for change in step.changes:
+        step, findings, crops = self.examiner.step(frame, self._leaf_px, ground), [], {}
+        for change in filter(None, (self._unless_dismissed(one, frame) for one in step.changes)):
             if change.state == "end":
                 findings.append(self._ending(change, frame))
-            elif change.state and change.detection:
+            elif change.state and change.detection and self._is_news(change, change.detection):
                 findings.append(self._sighting(change.finding, change.state, change.detection, frame, ground))
-        crops = {change.finding.finding_id: change.crop for change in step.changes if change.crop}
+            if change.crop:
+                crops[change.finding.finding_id] = change.crop
         return Examined(self.camera, frame, ground, step, findings, crops, self._leftovers(step.late))
 
     def flush(self, source_ended: bool = False) -> Leftovers:
@@ -135,12 +143,68 @@ class Pipeline:
 
     def recover(self, again: bool) -> None:
         """Go on after an exception, which may have left the tracker knowing what was never reported."""
-        if again or {finding.finding_id for finding in self.examiner.findings} != self.open.keys():
-            self.examiner.start_over([finding for finding, _ in self.open.values()])
+        if again or {finding.finding_id for finding in self.examiner.findings} != self.followed.keys():
+            self.examiner.start_over([finding for finding, _ in self.followed.values()])
 
     def end_all(self, reason: EndReason, last_frame: Frame | None = None) -> list[Finding]:
         """End every open finding."""
-        return [self._ending(change, last_frame) for change in self.examiner.end_all(reason)]
+        changes = (self._unless_dismissed(change, None) for change in self.examiner.end_all(reason))
+        return [self._ending(change, last_frame) for change in changes if change]
+
+    def revise(self, message: Finding) -> None:
+        """Take what a person's decision has made of a finding that is being followed."""
+        self.followed[message.finding_id] = self.followed[message.finding_id][0], message
+
+    def end_snoozes(self, last_frame: Frame | None) -> list[Finding]:
+        """Return an `update` for each open finding whose snooze has run out."""
+        updates = []
+        for finding, last in self.followed.values():
+            if (review := last.review) and review.until and not (review.lapsed or review.is_quiet()):
+                woken = replace(last, **self._common(finding, last, last_frame), state="update")
+                updates.append(
+                    replace(woken, review=replace(review, lapsed=True), uptime_s=round(time.monotonic(), 3))
+                )
+        for update in updates:
+            self.revise(update)
+        return updates
+
+    def _unless_dismissed(self, change: Change, frame: Frame | None) -> Change | None:
+        """A dismissed leaf is still tracked, in silence, and becomes a new finding if it changes."""
+        finding, found = change.finding, change.detection
+        if change.state == "new" and found and change.crop and frame and self.tracked:
+            old = self._recall(found, change.crop, frame.image_rgb)
+            if old is None or old.finding_id in self.followed:
+                return change
+            finding.finding_id = old.finding_id
+            self.followed[old.finding_id] = finding, old
+        _, last = self.followed.get(finding.finding_id, (None, None))
+        if last is None or last.reason != "dismissed":
+            return change
+        if change.state == "end":
+            del self.followed[finding.finding_id]
+        elif change.state == "update" and found and has_changed(last, found):
+            del self.followed[finding.finding_id]
+            finding.finding_id, finding.updates, finding.best_view = str(uuid.uuid4()), 0, 0.0
+            return Change(finding, "new", found, crop=patch_around(found.box, finding.size_wh))
+        else:
+            _measure_growth_from(last, finding)
+        return None
+
+    def _is_news(self, change: Change, found: Detection) -> bool:
+        """Once a person has named or dealt with a finding, the model's second thoughts are not."""
+        _, last = self.followed.get(change.finding.finding_id, (None, None))
+        if last is None or last.review is None or has_grown(last, found):
+            return True
+        if not last.is_quiet() and (change.after_absence or not last.review.label):
+            return True
+        _measure_growth_from(last, change.finding)
+        return False
+
+    def _review_of(self, finding: TrackedFinding) -> Review | None:
+        """A finding that is treated or snoozed is reported only when that no longer holds."""
+        _, last = self.followed.get(finding.finding_id, (None, None))
+        review = last.review if last else None
+        return review and replace(review, lapsed=review.decision != "confirmed")
 
     def _leftovers(self, late: Late) -> Leftovers:
         return Leftovers([self._passing(leaf) for leaf in late.passed], late.dropped)
@@ -149,7 +213,7 @@ class Pipeline:
         view, found = leaf.view, leaf.detection
         finding = TrackedFinding(str(uuid.uuid4()), found, found.box, view.size_wh, False, ())
         new = self._sighting(finding, "new", found, view.frame, view.ground, leaf.single_sighting)
-        del self.open[finding.finding_id]
+        del self.followed[finding.finding_id]
         return LateFinding(
             new, replace(new, message_id=str(uuid.uuid4()), state="end", reason="left_view"), view
         )
@@ -176,15 +240,17 @@ class Pipeline:
             box=detection.box,
             position=self._placing(lambda: ground.place(detection.box)),
             zone=ground.zone,
+            review=self._review_of(finding),
             single_sighting=single_sighting or not self.tracked,
         )
+        message = as_named(message, self._equipment.advice)
         if self.tracked:
-            self.open[finding.finding_id] = finding, message
+            self.followed[finding.finding_id] = finding, message
         return message
 
     def _ending(self, change: Change, frame: Frame | None) -> Finding:
         """An `end` keeps the diagnosis and the place of the message before."""
-        _, last = self.open.pop(change.finding.finding_id)
+        _, last = self.followed.pop(change.finding.finding_id)
         return replace(
             last,
             **self._common(change.finding, last, frame),
@@ -218,3 +284,8 @@ class Pipeline:
                 log.exception("a frame could not be placed, and detection goes on without its position")
             self._unplaced = True
             return None
+
+
+def _measure_growth_from(told: Finding, finding: TrackedFinding) -> None:
+    """An update was held back, so subscribers still know the severity of the one before."""
+    finding.diagnosis = replace(finding.diagnosis, severity=told.severity)

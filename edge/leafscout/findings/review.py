@@ -32,7 +32,7 @@ class Review:
 
     decision: Verdict
     time: str
-    """When the device carried it out."""
+    """When it was made."""
     label: str | None = None
     """The name that a person has given the finding, with this decision or an earlier one."""
     until: str | None = None
@@ -58,6 +58,8 @@ class ReviewRequest(BaseModel):
     """With `confirmed`: the disease's right name."""
     until: str | None = None
     """With `snoozed`: an ISO time. Without a zone, it is the device's local time."""
+    time: str | None = None
+    """When the person decided. Default: when the device carries it out."""
     request_id: _Name | None = None
     """A request that repeats an earlier one's id is not carried out again."""
 
@@ -75,7 +77,7 @@ class ReviewRequest(BaseModel):
             words = [*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")]
             raise LeafscoutError(printable(f"the decision cannot be read ({': '.join(words)})")) from None
 
-    @field_validator("label", "until", "request_id", mode="before")
+    @field_validator("label", "until", "time", "request_id", mode="before")
     @classmethod
     def _blank_is_absent(cls, value: Any) -> Any:
         return None if isinstance(value, str) and not value.strip() else value
@@ -88,11 +90,11 @@ class ReviewRequest(BaseModel):
         except LeafscoutError:
             raise ValueError("a name needs a letter or a digit") from None
 
-    @field_validator("until")
+    @field_validator("until", "time")
     @classmethod
-    def _in_utc(cls, until: str | None) -> str | None:
+    def _in_utc(cls, moment: str | None) -> str | None:
         try:
-            return until and timestamp(parse_time(until.strip()))
+            return moment and timestamp(parse_time(moment.strip()))
         except (ValueError, OverflowError, OSError):
             raise ValueError("write a time such as 2027-06-08T06:00Z") from None
 

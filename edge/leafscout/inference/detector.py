@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.images import size_of
 from leafscout.inference.backends import open_engine
 from leafscout.inference.canopy import measure_canopy
-from leafscout.inference.engine import BACKENDS, PRECISIONS, Backend, Engine, Precision
+from leafscout.inference.engine import BACKENDS, PRECISIONS, Backend, Engine, PatchOutputs, Precision
 from leafscout.inference.levels import plan_levels
 from leafscout.inference.model import Model, load_model
 from leafscout.inference.quality import can_judge, is_blurred, measure_exposure
@@ -30,6 +30,9 @@ class Detector:
     `scan`, `examine` and `conclude` are its three steps, for a caller on one thread that
     wants to choose which candidates are classified.
     """
+
+    adaptation: Callable[[PatchOutputs], PatchOutputs] | None = None
+    """What a site has taught. It corrects the engine's scores, so that no graph changes."""
 
     def __init__(
         self,
@@ -112,7 +115,8 @@ class Detector:
     def _classify(self, candidates: Sequence[Candidate]) -> list[Prediction]:
         if not candidates:
             return []
-        return predictions_of(self.model, candidates, self.engine.classify([c.patch for c in candidates]))
+        outputs, adapt = self.engine.classify([c.patch for c in candidates]), self.adaptation
+        return predictions_of(self.model, candidates, adapt(outputs) if adapt else outputs)
 
 
 def _checked(picture: Image) -> Image:

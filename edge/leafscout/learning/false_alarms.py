@@ -23,7 +23,7 @@ _UNEASY = 0.1
 _BROAD_ODDS = 0.25
 """The broad prototype against all the old ones together, for a typical doubtful example."""
 _CLEAR_CASE = 0.8
-_MOST_LOST = 0.01
+MOST_LOST = 0.01
 """A prototype that takes more of the memory's clear cases is left out: its photograph may be misfiled."""
 _LOOK_ALIKE = 0.95
 """The cosine from which other examples are left out with it."""
@@ -45,7 +45,7 @@ def suppress_false_alarms(
         return logarithms
 
     def spares_memory(vector: Floats, offset: float) -> bool:
-        return not len(guarded) or float(np.mean(gaps(guarded, old, vector) < offset)) <= _MOST_LOST
+        return not len(guarded) or float(np.mean(gaps(guarded, old, vector) < offset)) <= MOST_LOST
 
     remembered, remembered_placed = doubts(memory, old)
     clear = remembered > _CLEAR_CASE

@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 import shutil
+import threading
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +37,7 @@ class Crops:
     def __init__(self, state_dir: Path, cap_bytes: float = float("inf")) -> None:
         self._folder, self._cap_bytes = state_dir / "crops", cap_bytes
         self._bytes = self._number = 0
-        self._failing = False
+        self._failing, self._lock = False, threading.Lock()
         self._replaced: list[str] = []
         """Files whose successors were written just before a crash."""
 
@@ -61,12 +62,16 @@ class Crops:
 
     def read(self, finding_id: str) -> bytes | None:
         """Return a finding's JPEG, if it has one."""
-        with suppress(FileNotFoundError):
+        with self._lock, suppress(OSError):
             return path.read_bytes() if (path := self.path(finding_id)) else None
         return None
 
     def save(self, finding_id: str, jpeg: bytes) -> None:
         """Keep this picture, then drop the finding's last. A failure is logged once, never raised."""
+        with self._lock:
+            self._save(finding_id, jpeg)
+
+    def _save(self, finding_id: str, jpeg: bytes) -> None:
         partial = self._folder / "partial"
         try:
             self._folder.mkdir(exist_ok=True)

@@ -12,6 +12,7 @@ from leafscout.findings.finding import Finding
 from leafscout.findings.review import Decision
 from leafscout.findings.weather.rules import Risk
 from leafscout.geo.pose import Position
+from leafscout.inference.canopy import Canopy
 
 DeviceStatus: TypeAlias = Literal["online", "stopped", "offline"]
 CameraStatus: TypeAlias = Literal["online", "blind", "offline"]
@@ -92,6 +93,9 @@ class CameraStats:
     """The width under which this camera's leaves are `too_far`."""
     unread: int = 0
     """Suspicious regions that left the view, and that the classifier never had time for."""
+    zone: str | None = None
+    canopy: Canopy | None = None
+    """The median of the latest frames. Null while the light or the colour cannot be trusted."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +182,20 @@ class Receipt:
     request_id: str | None = None
     problem: str | None = None
     """Why it was not carried out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latest:
+    """The finding that a camera has last called attention to. Home Assistant's buttons act on it."""
+
+    schema: Literal[1] = 1
+    finding_id: str
+    label: str
+    time: str
+    summary: str
+    """Its name and its last decision, in words."""
+    corrected_to: str | None
+    """The name that a person has given it, if that is one of the model's."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,9 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from pydantic import TypeAdapter
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.times import parse_time
 from leafscout.findings.finding import Finding
+from leafscout.outputs.catalogue import FindingPage, FindingQuery, look_up, open_catalogue
 from leafscout.outputs.messages import OutboxStats, encode
 from leafscout.outputs.outbox_file import FILE_NAME, explained, open_database
 from leafscout.outputs.topics import checked_name
@@ -37,7 +38,7 @@ _WARN_EVERY_S = 600.0
 
 @dataclass(frozen=True)
 class Stored:
-    """One message. Its id is negative while it is in memory only."""
+    """One message. Its id is its sequence number, but negative while it is in memory only."""
 
     id: int
     camera: str
@@ -46,15 +47,25 @@ class Stored:
     payload: str
 
     @property
+    def sequence(self) -> int:
+        """Its place among the device's messages."""
+        return abs(self.id)
+
+    @property
     def is_whole(self) -> bool:
         """Whether it holds a finding of its own camera."""
         try:
-            finding = _parser().validate_json(self.payload)
+            finding = parse_finding(self.payload)
             parse_time(finding.time)
             encode(json.loads(self.payload))
         except (TypeError, ValueError, OverflowError):
             return False
         return (finding.camera, finding.state) == (self.camera, self.state)
+
+
+def parse_finding(payload: str) -> Finding:
+    """Read a stored message, or raise `ValueError`."""
+    return _parser().validate_json(payload)
 
 
 @cache
@@ -79,7 +90,8 @@ class Outbox:
         self.path = state_dir / FILE_NAME
         self._cap_bytes = cap_bytes
         self._lock = threading.RLock()
-        self._ids = count(-1, -1)
+        self.sequence = 0
+        """The number of the latest message."""
         self._unsaved: dict[int, Stored] = {}
         self._unmarked: set[int] = set()
         self._memories: dict[str, str] = {}
@@ -93,6 +105,8 @@ class Outbox:
         self._damaged: set[int] = set()
         self._db = open_database(self.path, create)
         self._on_disk = bool(self._db.execute("PRAGMA database_list").fetchone()[2])
+        self.stream = open_catalogue(self._db, may_write=create)
+        self._count_on()
         if create:
             self._set_aside_nameless()
 
@@ -110,14 +124,21 @@ class Outbox:
 
     def add(
         self, findings: Sequence[Finding], memory: tuple[str, str] | None = None, sent: bool = False
-    ) -> None:
-        """Store messages, and a camera's name and `memory` of its open findings, in one transaction."""
+    ) -> list[Finding]:
+        """Store messages, and a camera's name and `memory` of its open findings, in one transaction.
+
+        Return them with their numbers.
+        """
         with self._lock:
+            self._count_on()
+            numbered = []
             for finding in findings:
-                row = Stored(next(self._ids), finding.camera, finding.state, sent, encode(finding))
-                self._unsaved[row.id] = row
+                numbered.append(replace(finding, sequence=self.sequence + 1, stream=self.stream))
+                row = Stored(-self.sequence - 1, finding.camera, finding.state, sent, encode(numbered[-1]))
+                self._unsaved[row.id], self.sequence = row, row.sequence
             self._memories.update([memory] if memory else [])
             self.flush()
+            return numbered
 
     def mark_sent(self, ids: Sequence[int]) -> None:
         """Turn acknowledged messages into history."""
@@ -125,7 +146,8 @@ class Outbox:
             for number in ids:
                 if row := self._unsaved.get(number):
                     self._unsaved[number] = Stored(number, row.camera, row.state, True, row.payload)
-            self._unmarked.update(number for number in ids if number > 0)
+                else:  # It may have been saved while it was on its way.
+                    self._unmarked.add(abs(number))
             self.flush()
 
     def waiting(self, camera: str, limit: int) -> list[Stored]:
@@ -168,6 +190,28 @@ class Outbox:
             yield from self._whole(rows)
             last = rows[-1][0]
 
+    def between(self, first: int, last: int, limit: int) -> list[Stored]:
+        """Return the oldest `limit` of the messages with these sequence numbers."""
+        query, rows = "SELECT * FROM messages WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?", list[Stored]()
+        with self._lock, explained(self.path):
+            unsaved = [row for row in self._unsaved.values() if first <= row.sequence <= last]
+            while page := self._db.execute(query, (first, last, limit - len(rows))).fetchall():
+                rows, first = rows + self._whole(page), page[-1][0] + 1
+        return (rows + unsaved)[:limit]
+
+    def findings(self, query: FindingQuery) -> FindingPage:
+        """Return the latest saved message of each finding that is asked for."""
+        with self._lock, explained(self.path):
+            rows, older, total = look_up(self._db, query)
+        return FindingPage([parse_finding(row.payload) for row in self._whole(rows)], older, total)
+
+    def latest(self, finding_id: str) -> Finding | None:
+        """Return a finding's latest message, saved or not."""
+        with self._lock:
+            unsaved = (row.payload for row in reversed(self._unsaved.values()) if finding_id in row.payload)
+            found = (one for one in map(parse_finding, unsaved) if one.finding_id == finding_id)
+            return next(found, None) or next(iter(self.findings(FindingQuery(finding_id)).findings), None)
+
     def queue_again(self, ids: Sequence[int]) -> None:
         """Have messages of the history sent once more."""
         with self._lock, explained(self.path), self._db:
@@ -198,11 +242,16 @@ class Outbox:
             except sqlite3.Error as error:
                 self._survive(error)
 
+    def _count_on(self) -> None:
+        """Go on from the highest number that the file has ever held."""
+        with suppress(sqlite3.Error):
+            self.sequence = max(self.sequence, int(self._one("SELECT total(seq) FROM sqlite_sequence")))
+
     def _write(self) -> None:
         with self._db:
             self._db.executemany("UPDATE messages SET sent = 1 WHERE id = ?", ((n,) for n in self._unmarked))
-            rows = ((row.camera, row.state, row.sent, row.payload) for row in self._unsaved.values())
-            self._db.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?)", rows)
+            rows = ((r.sequence, r.camera, r.state, r.sent, r.payload) for r in self._unsaved.values())
+            self._db.executemany("INSERT INTO messages VALUES (?, ?, ?, ?, ?)", rows)
             self._db.executemany("REPLACE INTO cameras VALUES (?, ?)", self._memories.items())
             dropped = self._trim()
             if dropped or self._uncounted_drops:

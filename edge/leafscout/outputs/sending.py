@@ -15,6 +15,7 @@ _LEFT_OUT: tuple[dict[str, Any], ...] = (
 )
 _BARE = (
     *("schema", "message_id", "finding_id", "state", "tracked", "reason", "time", "age_s"),
+    *("sequence", "stream", "review"),
     *("label", "confidence", "identified", "box", "position"),
 )
 

@@ -17,6 +17,7 @@ CameraTopic: TypeAlias = Literal[
     "finding_crop",
     "review",
     "receipt",
+    "latest",
 ]
 
 _LONGEST_NAME = 64

@@ -5,11 +5,14 @@ import math
 import time
 from collections import deque
 from datetime import datetime
+from functools import partial
+from statistics import median
 
 from leafscout.core.errors import PictureError
 from leafscout.core.images import encode_jpeg
 from leafscout.core.times import timestamp
 from leafscout.findings.pipeline import Pipeline
+from leafscout.inference.canopy import Canopy
 from leafscout.inference.results import BLIND_REASONS, Result
 from leafscout.outputs.messages import CameraStats, CameraStatus, encode
 from leafscout.service.device import Device
@@ -29,6 +32,7 @@ _STARTING_S = 3.0
 """A camera has this long to start before it is called offline, so that a restart raises no alarm."""
 
 _RATE_TICKS = 10
+_CANOPY_FRAMES = 15
 
 
 class Channel:
@@ -37,15 +41,18 @@ class Channel:
     def __init__(self, device: Device, camera: Camera, jobs: LongJobs, memory: str | None) -> None:
         self.camera, self._device = camera, device
         before = Memory.read(camera.name, memory)
+        mount = next(one.mount for one in device.config.cameras if one.name == camera.name)
+        self._zone = mount.zone or device.config.position.zone
         self._pipeline = Pipeline(
             device.equipment,
             camera.name,
-            next(one.mount for one in device.config.cameras if one.name == camera.name),
+            mount,
             camera.settings.leaf_px or device.config.model.leaf_px,
             tracked=camera.tracked,
             live=camera.live,
             stills=camera.stills,
             left_open=before.open,
+            recall=partial(device.dismissed_as, camera.name),
         )
         self._examiner = self._pipeline.examiner
         self.reporter = Reporter(device, self._pipeline, camera.source, before)
@@ -67,6 +74,7 @@ class Channel:
         self._published_s, self._began_s = -math.inf, time.monotonic()
         self._frames = self._reused = 0
         self._leaf_px: int | None = None
+        self._canopies: deque[Canopy] = deque(maxlen=_CANOPY_FRAMES)
         self._warned_of_range = self._warned_of_pace = False
         self._marks = deque([self._mark()], _RATE_TICKS)
         device.camera_stats[camera.name] = self.stats
@@ -89,6 +97,14 @@ class Channel:
         self._note_limits(step.result)
         self._publish_status()
         self.reporter.take(examined)
+        if not step.reused:
+            self._device.suspicions.offer(
+                self.camera.name, frame.image_rgb, step.predictions, frame.monotonic_s
+            )
+            if step.result.canopy:
+                self._canopies.append(step.result.canopy)
+            else:
+                self._canopies.clear()
         self._unpublished = step.result, frame.captured_at
         self._publish_frame()
         self._device.addons.on_frame(examined)
@@ -122,8 +138,14 @@ class Channel:
         self.reporter.report(self._pipeline.end_all("source_ended", self._latest))
 
     def tick(self) -> None:
-        """Move the window over which rates are taken."""
+        """Move the window over which rates are taken, and report the snoozes that have run out."""
         self._marks.append(self._mark())
+        self.reporter.report(self._pipeline.end_snoozes(self._latest))
+
+    def reconsider(self) -> None:
+        """Look at the next frame afresh, since the model has learned."""
+        self._examiner.reconsider()
+        self.camera.idle_until_s = -math.inf
 
     def keep_up(self, again: bool) -> None:
         """Do the chores between frames. Retained messages may be wanted `again`."""
@@ -173,10 +195,19 @@ class Channel:
             unread=self._examiner.effort.unread,
             leaf_px=self._leaf_px,
             range_px=self._pipeline.range_px,
+            zone=self._zone,
+            canopy=self._canopy(),
             stage_ms={
                 stage: round(1000 * (total_s - then_stages.get(stage, 0.0)) / max(lately, 1), 3)
                 for stage, total_s in stages.items()
             },
+        )
+
+    def _canopy(self) -> Canopy | None:
+        if not (seen := list(self._canopies)) or self._condition()[0] != "online":
+            return None
+        return Canopy(
+            round(median(one.cover for one in seen), 3), round(median(one.yellow for one in seen), 3)
         )
 
     def _note_sight(self, frame: Frame, blind: str | None) -> None:

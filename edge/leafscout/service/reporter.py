@@ -95,13 +95,23 @@ class Reporter:
         """Store what a later run should know."""
         self._device.outbox.add((), self.memory())
 
-    def report(self, endings: Sequence[Finding]) -> None:
-        """Store and send `end` messages, which need no frame."""
-        self._store([(finding, None) for finding in endings])
+    def report(self, messages: Sequence[Finding]) -> None:
+        """Store and send messages that need no frame."""
+        self._store([(finding, None) for finding in messages])
+
+    def followed(self, finding_id: str) -> Finding | None:
+        """Return the latest message of a finding that is still being tracked."""
+        return self._pipeline.followed.get(finding_id, (None, None))[1]
+
+    def revise(self, message: Finding) -> None:
+        """Store and send what a person's decision has made of such a finding."""
+        self._pipeline.revise(message)
+        self._device.record([message], self.memory())
+        self.summarise()
 
     def memory(self) -> tuple[str, str]:
         """Return the camera's name, and what a later run should know of it."""
-        still_open = list(self._pipeline.open.values())
+        still_open = list(self._pipeline.followed.values())
         memory = Memory(self._source, self._last_judged(), still_open, self.paused, self._last_picture)
         return self._pipeline.camera, memory.write()
 
@@ -112,7 +122,7 @@ class Reporter:
             device=device.topics.device_id,
             camera=camera,
             open=(
-                *(OpenFinding.of(one) for _, one in self._pipeline.open.values()),
+                *(OpenFinding.of(one) for _, one in self._pipeline.followed.values() if one.state != "end"),
                 *device.twins.open_on(camera),
             ),
             last_judged=self._last_judged(),

@@ -27,8 +27,12 @@ def build_addons(config: Config, advice: AdviceBook) -> list[AddOn]:
 
         addons.append(Weather(config.weather))
     if config.home_assistant:
-        pictures = config.findings.publish_crops
-        addons.append(HomeAssistant(config.home_assistant, advice, pictures=pictures, weather=config.weather))
+        pictures, review = config.findings.publish_crops, "review" in config.commands
+        addons.append(
+            HomeAssistant(
+                config.home_assistant, advice, pictures=pictures, weather=config.weather, review=review
+            )
+        )
     if config.web:
         from leafscout.service.web.addon import WebPage
 
@@ -64,6 +68,10 @@ class Guarded(AddOn):
         self._started: list[AddOn] = []
         self._failed: set[str] = set()
 
+    @property
+    def keeps_running(self) -> bool:
+        return any(addon.keeps_running for addon in self._started)
+
     def start(self, station: Station) -> None:
         for addon in self._addons:
             addon.start(station)
@@ -73,6 +81,10 @@ class Guarded(AddOn):
         for addon in self._started:
             finding = self._call(addon.enrich, finding, frame) or finding
         return finding
+
+    def on_message(self, finding: Finding) -> None:
+        for addon in self._started:
+            self._call(addon.on_message, finding)
 
     def on_frame(self, examined: Examined) -> None:
         for addon in self._started:

@@ -77,7 +77,7 @@ def _survey_file(
         examined = pipeline.examine(frame)
         tally.add_frame(footprint_of(examined))
         leaves.take(examined)
-        for finding, _ in pipeline.open.values():
+        for finding, _ in pipeline.followed.values():
             leaves.follow(finding.finding_id, finding.box, examined)
         advance(frame.number + 1 - done if tracked else 1)
         done = frame.number + 1

@@ -59,6 +59,8 @@ class Change:
     reason: EndReason | None = None
     crop: Box | None = None
     """The part of this frame that shows the finding better than any before."""
+    after_absence: bool = False
+    """An `update` that says that the finding is still there, now that its camera is back."""
 
 
 class Tracker:
@@ -177,6 +179,12 @@ class Tracker:
         for track in self._tracks:
             track.prediction, track.owes_news = None, True
 
+    def reconsider(self) -> None:
+        """Classify every region afresh, since the model has learned."""
+        self.quiet_until_s = -math.inf
+        for track in self._tracks:
+            track.prediction = None
+
     def end_all(self, reason: EndReason) -> list[Change]:
         """End every open finding."""
         return [self._end(track, reason) for track in self._tracks if track.finding]
@@ -256,7 +264,7 @@ class Tracker:
     def _is_stranger(self, finding: TrackedFinding, prediction: Prediction) -> bool:
         """Say whether what has come into a finding's empty place is surely another disease."""
         detection = self._describe(prediction, finding.size_wh)
-        return detection is not None and _is_other_disease(finding.diagnosis, detection)
+        return detection is not None and is_other_disease(finding.diagnosis, detection)
 
     def _review(self, track: Track, thumbnail: Thumbnail) -> list[Change]:
         confirmed = track.hits >= self._settings.confirm_frames
@@ -304,13 +312,13 @@ class Tracker:
         renamed = detection.label != told.label and (detection.identified or not told.identified)
         wait_s = 0.0 if named else min(_UPDATE_S[0] * 2 ** min(finding.updates, 10), _UPDATE_S[1])
         if track.owes_news or (
-            (named or renamed or detection.severity >= told.severity + _WORSE)
+            (named or renamed or has_grown(told, detection))
             and len(track.diseased) >= self._settings.confirm_frames
             and self._now_s - track.told_s >= wait_s
         ):
-            finding.diagnosis = detection
+            finding.diagnosis, owed = detection, track.owes_news
             finding.updates, track.told_s, track.owes_news = finding.updates + 1, self._now_s, False
-            return [Change(finding, "update", detection, crop=crop)]
+            return [Change(finding, "update", detection, crop=crop, after_absence=owed)]
         return [Change(finding, None, detection, crop=crop)] if crop else []
 
     def _why_ended(self, track: Track, thumbnail: Thumbnail) -> EndReason | None:
@@ -353,7 +361,7 @@ def _takes_over(track: Track, other: Track, told: Diagnosis, detection: Detectio
         return False
     if not _is_adrift(other):
         return other.unseen_frames > 0 and coincide(track, other)
-    return is_return_of(track, other) and not (other.misses and _is_other_disease(told, detection))
+    return is_return_of(track, other) and not (other.misses and is_other_disease(told, detection))
 
 
 def _sees_fringe_of(track: Track, other: Track) -> bool:
@@ -367,7 +375,13 @@ def _is_adrift(track: Track) -> bool:
     return track.everywhere or track.misses > 0
 
 
-def _is_other_disease(one: Diagnosis, other: Diagnosis) -> bool:
+def has_grown(told: Diagnosis, now: Diagnosis) -> bool:
+    """Say whether a leaf is enough worse than was reported to be news."""
+    return now.severity >= told.severity + _WORSE
+
+
+def is_other_disease(one: Diagnosis, other: Diagnosis) -> bool:
+    """Say whether two names are both sure, and differ."""
     return one.identified and other.identified and one.label != other.label
 
 

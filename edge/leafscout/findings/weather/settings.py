@@ -47,8 +47,8 @@ class WetnessSensor(Sensor):
     """For a sensor with a scale: the value from which a leaf is wet."""
 
 
-class WeatherSettings(Settings):
-    """The sensors, and the grower's thresholds."""
+class Sensors(Settings):
+    """The sensors of the whole device, or of one zone."""
 
     temperature: Thermometer | None = None
     humidity: Sensor | None = None
@@ -57,15 +57,11 @@ class WeatherSettings(Settings):
     """Readings that only ride along with a finding."""
     sprayed_topic: Topic | None = None
     """A message here starts the TOMCAST sum again."""
-    tomcast_threshold: Annotated[int, Field(ge=1, le=60)] = 20
-    leaf_mold_hours: Annotated[float, Field(gt=0, le=24)] = 6
 
     @model_validator(mode="after")
-    def _has_sensors(self) -> "WeatherSettings":
+    def _named_apart(self) -> "Sensors":
         if taken := sorted(self.others.keys() & {"temperature", "humidity", "leaf_wetness"}):
             raise ValueError(f"{taken[0]} belongs in [weather]: move it, or rename it in [weather.others]")
-        if not self.sensors:
-            raise ValueError('name at least one sensor, such as humidity = "greenhouse/humidity"')
         return self
 
     @property
@@ -73,3 +69,24 @@ class WeatherSettings(Settings):
         """Every sensor that is set, by name."""
         own = {"temperature": self.temperature, "humidity": self.humidity, "leaf_wetness": self.leaf_wetness}
         return {name: sensor for name, sensor in own.items() if sensor} | self.others
+
+
+class WeatherSettings(Sensors):
+    """The sensors, and the grower's thresholds."""
+
+    zones: dict[str, Sensors] = Field(default_factory=dict)
+    tomcast_threshold: Annotated[int, Field(ge=1, le=60)] = 20
+    leaf_mold_hours: Annotated[float, Field(gt=0, le=24)] = 6
+
+    @model_validator(mode="after")
+    def _has_sensors(self) -> "WeatherSettings":
+        if not all(self.of_zone(zone).sensors for zone in self.zones or [None]):
+            raise ValueError('name at least one sensor, such as humidity = "greenhouse/humidity"')
+        return self
+
+    def of_zone(self, zone: str | None) -> "WeatherSettings":
+        """Return a zone's own sensors, with the device's for what it lacks."""
+        if zone not in self.zones or zone is None:
+            return self
+        own = {name: value for name, value in self.zones[zone] if value}
+        return self.model_copy(update=own | {"others": self.others | self.zones[zone].others})

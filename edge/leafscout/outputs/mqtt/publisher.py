@@ -7,6 +7,7 @@ import queue
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from leafscout.outputs.mqtt.connection import Connection
@@ -22,6 +23,7 @@ _BATCH = 500
 _POLL_S = 0.25
 _ANSWER_S = 30.0
 _ECHO_S = 1.5
+_PICTURES_REMEMBERED = 1000
 
 
 @dataclass
@@ -29,6 +31,7 @@ class _Flight:
     """A message that has been published."""
 
     message: Stored
+    finding_id: str
     payload: str
     smallest: bool
     echoed: bool = False
@@ -57,10 +60,19 @@ class Publisher:
     """
 
     def __init__(
-        self, outbox: Outbox, connection: Connection, topics: Topics, clock: Clock | None = None
+        self,
+        outbox: Outbox,
+        connection: Connection,
+        topics: Topics,
+        clock: Clock | None = None,
+        picture_of: Callable[[str], str | None] = lambda _: None,
     ) -> None:
+        """`picture_of` gives the payload of a finding's picture, if that may be published."""
         self._outbox, self._connection, self._topics = outbox, connection, topics
-        self._clock = clock or Clock()
+        self._clock, self._picture_of = clock or Clock(), picture_of
+        self._pictures: dict[str, int] = {}
+        """By finding: a hash of the picture that has gone."""
+        self._unanswered_pictures: dict[Ticket, str] = {}
         self._events: queue.SimpleQueue[tuple[Ticket, str | None] | str] = queue.SimpleQueue()
         self._lanes: dict[str, _Lane] = {}
         self._flying: dict[Ticket, _Flight] = {}
@@ -127,6 +139,8 @@ class Publisher:
                 self.wake()
 
     def _take_answer(self, ticket: Ticket, refusal: str | None) -> None:
+        if (finding_id := self._unanswered_pictures.pop(ticket, None)) and refusal:
+            self._pictures.pop(finding_id, None)
         if (flight := self._flying.pop(ticket, None)) is None:
             return
         lane, self._answered_s = self._lanes[flight.message.camera], time.monotonic()
@@ -175,6 +189,8 @@ class Publisher:
             lane.ready.clear()
             lane.flying, lane.proven_bytes, lane.trial = 0, 0, None
         self._flying.clear()
+        while self._unanswered_pictures:
+            self._pictures.pop(self._unanswered_pictures.popitem()[1], None)
 
     def _record(self) -> None:
         if self._delivered:
@@ -215,6 +231,8 @@ class Publisher:
             lane.trial = flight
         fits = self._connection.size_limit.allows(lane.topic, len(flight.payload), insist=True)
         lane.problem = None if fits else f"the broker's size limit admits no finding on {lane.topic}"
+        if fits:
+            self._send_picture(flight)
         if (ticket := self._connection.publish(lane.topic, flight.payload, qos=1, insist=True)) is None:
             lane.trial = None
             return False
@@ -224,6 +242,16 @@ class Publisher:
         lane.ready.popleft()
         return True
 
+    def _send_picture(self, flight: _Flight) -> None:
+        """A broker reads in order, so it has the picture by the time that it acknowledges the message."""
+        picture, sent = self._picture_of(flight.finding_id), self._pictures
+        if picture and sent.get(flight.finding_id) != hash(picture):
+            topic = self._topics.camera(flight.message.camera, "finding_crop")
+            if ticket := self._connection.publish(topic, picture, qos=1):
+                sent[flight.finding_id], self._unanswered_pictures[ticket] = hash(picture), flight.finding_id
+            if len(sent) > _PICTURES_REMEMBERED:
+                del sent[next(iter(sent))]
+
     def _prepare(self, lane: _Lane) -> _Flight:
         """Return the next message in the largest form that may fit, or else in the smallest."""
         message, limit = lane.ready[0], self._connection.size_limit
@@ -231,9 +259,9 @@ class Publisher:
         forms = forms_of(fields | sending_time(fields, self._clock))
         payload = next(forms)
         if limit.allows(lane.topic, len(payload)):
-            return _Flight(message, payload, smallest=False)
+            return _Flight(message, fields["finding_id"], payload, smallest=False)
         *reduced, bare = forms
         payload = next((form for form in reduced if limit.allows(lane.topic, len(form))), bare)
         if limit.allows(lane.topic, len(payload), insist=True):
             limit.warn(lane.topic, "goes in a reduced form")
-        return _Flight(message, payload, smallest=payload is bare)
+        return _Flight(message, fields["finding_id"], payload, smallest=payload is bare)

@@ -6,8 +6,12 @@ from typing import Protocol
 
 from leafscout.findings.finding import Finding
 from leafscout.findings.pipeline import Examined
+from leafscout.findings.review import ReviewRequest
 from leafscout.findings.tracking.patches import KeptPatch
 from leafscout.inference.model import Model
+from leafscout.learning.lessons import Lesson, Lessons
+from leafscout.learning.suspects import Suspect
+from leafscout.outputs.catalogue import FindingPage, FindingQuery
 from leafscout.outputs.link import Link
 from leafscout.outputs.messages import Stats
 from leafscout.outputs.topics import Topics
@@ -49,6 +53,10 @@ class Station(Protocol):
     def clock_trusted(self) -> bool:
         """Whether this device's wall clock can be believed now."""
 
+    @property
+    def finished(self) -> bool:
+        """Whether every source has ended."""
+
     def stats(self) -> Stats:
         """Return the health of the device, its outbox and its cameras."""
 
@@ -58,12 +66,42 @@ class Station(Protocol):
     def crop(self, finding_id: str) -> bytes | None:
         """Return the best JPEG of a finding, unless the byte cap has removed it."""
 
+    def findings(self, query: FindingQuery) -> FindingPage:
+        """Return a page of the findings in the history, each by its latest message."""
+
+    def finding(self, finding_id: str) -> Finding | None:
+        """Return one finding's latest message."""
+
+    def review(self, request: ReviewRequest) -> Finding:
+        """Carry out a decision and return the finding as it now is, or raise `LeafscoutError`.
+
+        It waits for the thread that examines frames, so no hook may call it.
+        """
+
+    @property
+    def lessons(self) -> Lessons:
+        """What this site has taught."""
+
+    def forget(self, lesson_id: int) -> None:
+        """Take back a lesson, and the dismissal that gave it. No hook may call it."""
+
+    def suspects(self, camera: str) -> list[Suspect]:
+        """Return the dozen patches that have lately looked most diseased to a camera."""
+
+    def clear(self, suspect_ids: Sequence[str]) -> list[Lesson]:
+        """Learn that these patches are healthy, or raise `LeafscoutError`."""
+
 
 class AddOn:
     """Override what you need. Every hook runs on the thread that examines frames, and must be quick.
 
     An exception in `start` stops the service. Any other is logged, and detection goes on.
     """
+
+    @property
+    def keeps_running(self) -> bool:
+        """Whether the service should go on for now, although its last source has ended."""
+        return False
 
     def start(self, station: Station) -> None:
         """Subscribe, and open sockets and files. The cameras have not started yet."""
@@ -74,6 +112,9 @@ class AddOn:
         `finding.box` lies in `frame`, whose pixels may be gone. An `end` has no frame.
         """
         return finding
+
+    def on_message(self, finding: Finding) -> None:
+        """A message has been stored, whether a frame or a decision gave it."""
 
     def on_frame(self, examined: Examined) -> None:
         """A frame was examined, and its findings have been stored."""

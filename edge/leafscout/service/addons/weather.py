@@ -1,31 +1,19 @@
-"""Listens to the farm's sensors, publishes the risk, and puts it beside each finding."""
+"""Publishes the risk that the farm's sensors show, and puts it beside each finding."""
 
 import dataclasses
-import logging
-import threading
+import hashlib
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timezone
-from functools import partial
 
-from leafscout.core.terminal import printable
 from leafscout.core.times import timestamp
 from leafscout.findings.finding import Finding
-from leafscout.findings.weather import rules
-from leafscout.findings.weather.history import History, Standing
-from leafscout.findings.weather.readings import ReadingError, SensorReading, read
-from leafscout.findings.weather.rules import Risk
-from leafscout.findings.weather.settings import Sensor, WeatherSettings
-from leafscout.outputs.messages import WeatherReport, encode
+from leafscout.findings.weather.settings import WeatherSettings
+from leafscout.outputs.messages import WeatherReport, ZoneWeather, encode
 from leafscout.service.addons.base import AddOn, Station
+from leafscout.service.addons.climate import Climate
 from leafscout.sources.frames import Frame
 
-log = logging.getLogger(__name__)
-
-_SPRAYED = {b"sprayed", b"press", b"on", b"true", b"1"}
-_TIME_KEYS = "time", "Time", "timestamp", "ts", "last_seen", "last_updated", "received_at", "datetime"
-_UNDATED_S = 900
 _SAME_WEATHER_S = 3600
 """A picture taken longer ago than this is given no weather."""
 
@@ -39,38 +27,19 @@ class Weather(AddOn):
         wall_s: Callable[[], float] = time.time,
         monotonic_s: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._settings, self._wall_s, self._monotonic_s = settings, wall_s, monotonic_s
-        self._standing: dict[str, Standing] = {}
-        """They lapse by the monotonic clock."""
-        self._sprayed = threading.Event()
-        self._last_heard: dict[str, bytes] = {}
-        self._complained: set[str] = set()
-        self._sampled: tuple[int, frozenset[str]] | None = None
+        self._wall_s, self._device = wall_s, Climate(settings, wall_s, monotonic_s)
+        self._zones = {zone: Climate(settings.of_zone(zone), wall_s, monotonic_s) for zone in settings.zones}
 
     def start(self, station: Station) -> None:
-        """Take up the history and the readings that still stand, and subscribe."""
+        """Take up each place's history, and subscribe."""
         self._station = station
-        self._history = History(station.state_dir / "weather.sqlite3")
-        for name, sensor in self._settings.sensors.items():
-            if (saved := self._history.standing.get(name)) and station.clock_trusted:
-                self._hold(name, saved.value, min(saved.until - self._wall_s(), sensor.valid_s))
-            station.link.subscribe(sensor.topic, partial(self._on_reading, name, sensor))
-        if self._settings.sprayed_topic:
-            station.link.subscribe(self._settings.sprayed_topic, self._on_sprayed)
-        self._assess()
+        self._device.start(station, "weather.sqlite3")
+        for zone, climate in self._zones.items():
+            climate.start(station, f"weather-{hashlib.sha256(zone.encode()).hexdigest()[:12]}.sqlite3")
 
     def tick(self) -> None:
-        """Take a sample in each new slot, and whenever a sensor comes or goes."""
-        slot, standing = self._slot(), self._current()
-        sprayed = self._sprayed.is_set()
-        if sprayed:
-            self._sprayed.clear()
-            self._history.spray(slot)
-        if sprayed or self._sampled != (slot, frozenset(standing)):
-            self._sampled = slot, frozenset(standing)
-            self._history.record(slot, standing)
-            self._assess()
-            self.on_connect()
+        """Publish the report whenever a place has taken a sample."""
+        self._sample(anyway=False)
 
     def on_connect(self) -> None:
         """Publish the report, retained."""
@@ -79,85 +48,25 @@ class Weather(AddOn):
             device=station.topics.device_id,
             time=timestamp(datetime.fromtimestamp(self._wall_s(), timezone.utc)),
             clock_trusted=station.clock_trusted,
-            risk=self._risk,
-            readings=self._readings(),
+            risk=self._device.risk,
+            readings=self._device.readings(),
+            zones={zone: ZoneWeather(one.risk, one.readings()) for zone, one in self._zones.items()},
         )
         station.link.publish(station.topics.device("weather"), encode(report), qos=1, retain=True)
 
     def enrich(self, finding: Finding, frame: Frame | None) -> Finding:
-        """Add the risk and the readings, unless the picture is from another time."""
+        """Add the risk and the readings of its zone, unless the picture is from another time."""
         if frame and abs(self._wall_s() - frame.captured_at.timestamp()) > _SAME_WEATHER_S:
             return finding
-        return dataclasses.replace(finding, weather=dataclasses.asdict(self._risk), readings=self._readings())
+        climate = self._zones.get(finding.zone or "", self._device)
+        return dataclasses.replace(
+            finding, weather=dataclasses.asdict(climate.risk), readings=climate.readings()
+        )
 
     def close(self) -> None:
         """Save the latest readings, and a spraying that has just been reported."""
-        self._sampled = None
-        self.tick()
+        self._sample(anyway=True)
 
-    def _assess(self) -> None:
-        samples, now, settings = self._history.samples, self._slot(), self._settings
-        self._risk = Risk(
-            rules.hutton(samples, now),
-            rules.tomcast(samples, now, self._history.sprayed, settings.tomcast_threshold),
-            rules.leaf_mold(samples, now, settings.leaf_mold_hours),
-        )
-
-    def _slot(self) -> int:
-        return int(self._wall_s() // rules.SLOT_S)
-
-    def _current(self) -> dict[str, Standing]:
-        """Return the readings that have not lapsed, timed by the wall clock."""
-        now_s, wall_s = self._monotonic_s(), self._wall_s()
-        held = self._standing.copy().items()
-        return {
-            name: Standing(value, wall_s + until - now_s) for name, (value, until) in held if until > now_s
-        }
-
-    def _readings(self) -> dict[str, float | None]:
-        values = {name: reading.value for name, reading in self._current().items()}
-        return {name: values.get(name) for name in self._settings.sensors}
-
-    def _hold(self, name: str, value: float, for_s: float) -> None:
-        self._standing[name] = Standing(value, self._monotonic_s() + for_s)
-
-    def _on_reading(self, name: str, sensor: Sensor, topic: str, payload: bytes, retained: bool) -> None:
-        try:
-            reading = _read_retained(name, sensor, payload) if retained else read(name, sensor, payload)
-        except ReadingError as error:
-            self._complain(name, topic, str(error))
-            return
-        age_s = 0.0 if reading.taken_at is None else abs(self._wall_s() - reading.taken_at)
-        repeated, self._last_heard[name] = self._last_heard.get(name) == payload, payload
-        if reading.value is None:
-            self._standing.pop(name, None)
-        elif retained and reading.taken_at is None:
-            # It may be a dead sensor's last word, so it stands briefly, and a replay does not renew it.
-            held = self._current().get(name)
-            if not (repeated or (held and held.value == reading.value)):
-                self._hold(name, reading.value, min(sensor.valid_s, _UNDATED_S))
-        elif age_s < sensor.valid_s:
-            self._hold(name, reading.value, sensor.valid_s - age_s)
-        elif not retained:
-            self._complain(name, topic, f"its time is {age_s / 3600:.1f} h off: check both clocks and zones")
-
-    def _complain(self, name: str, topic: str, problem: str) -> None:
-        if name not in self._complained:
-            self._complained.add(name)
-            log.warning("ignoring %s on %s: %s", printable(name), topic, printable(problem))
-
-    def _on_sprayed(self, topic: str, payload: bytes, retained: bool) -> None:
-        if payload.strip().lower() not in _SPRAYED:
-            return
-        if retained:
-            log.warning("ignoring the retained message on %s: publish a spraying without retain", topic)
-        else:
-            self._sprayed.set()
-
-
-def _read_retained(name: str, sensor: Sensor, payload: bytes) -> SensorReading:
-    """Without a `time_key`, date a message by the fields that sensors commonly have."""
-    for key in () if sensor.time_key else _TIME_KEYS:
-        with suppress(ReadingError):
-            return read(name, sensor.model_copy(update={"time_key": key}), payload)
-    return read(name, sensor, payload)
+    def _sample(self, anyway: bool) -> None:
+        if sum(climate.sample(anyway) for climate in (self._device, *self._zones.values())):
+            self.on_connect()

@@ -1,0 +1,125 @@
+"""Keeps a detector in step with its site's lessons."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+
+import cv2
+import numpy as np
+
+from leafscout.core.arrays import Floats, Image
+from leafscout.core.errors import LeafscoutError
+from leafscout.core.images import size_of
+from leafscout.inference.cpu import CpuEngine
+from leafscout.inference.detector import Detector
+from leafscout.inference.engine import Engine
+from leafscout.learning.lessons import HEALTHY, Effect, Lesson, Lessons
+from leafscout.learning.site import fit_site
+from leafscout.sources.pictures import orient
+
+log = logging.getLogger(__name__)
+
+_VIEWS = 4
+_POLL_S = 2.0
+"""Another process may have changed the file."""
+
+
+def views_of(engine: Engine, patch_rgb: Image) -> Floats:
+    """Return the embeddings of a patch as it is, mirrored, and turned with its edges cut off."""
+    dx, dy = (side // 8 for side in size_of(patch_rgb))
+    turned, upturned = orient(patch_rgb, 6), orient(patch_rgb, 3)
+    rows = []
+    for view in (patch_rgb, orient(patch_rgb, 2), turned[dx:, dy:], upturned[: -dy or None, : -dx or None]):
+        engine.load(np.ascontiguousarray(view), ())
+        rows.append(engine.classify([(0, 0, *size_of(view))]).embedding[0])
+    return np.stack(rows)
+
+
+class Teacher:
+    """Works on a thread and a CPU engine of its own, so frames do not wait and nothing is compiled."""
+
+    def __init__(self, detector: Detector, lessons: Lessons) -> None:
+        self._detector, self._lessons = detector, lessons
+        self._taught: list[int] = []
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="teacher", daemon=True)
+        self.learned = 0
+        """How many healthy patches the detector has learned from."""
+        self.revised = threading.Event()
+        """Set when the detector's earlier answers no longer hold."""
+        detector.adaptation = None
+
+    def start(self) -> None:
+        """Start the thread."""
+        self._thread.start()
+
+    def stop(self) -> None:
+        """End the thread. What it has not learned yet, the next run does."""
+        self._stopping.set()
+        self._lessons.changed.set()
+        self._thread.join()
+
+    def catch_up(self) -> None:
+        """Learn now, if the lessons have changed. A failure is logged, and leaves the model as it came."""
+        lessons = self._lessons.all()[::-1]
+        if (numbers := [lesson.lesson_id for lesson in lessons]) == self._taught:
+            return
+        self._taught = numbers
+        try:
+            self._learn(lessons)
+        except Exception as error:
+            self._detector.adaptation, self.learned = None, 0
+            log.error(
+                "cannot learn from this site: %s", error, exc_info=not isinstance(error, LeafscoutError)
+            )
+        self.revised.set()
+
+    def _run(self) -> None:
+        while True:
+            self._lessons.changed.wait(_POLL_S)
+            self._lessons.changed.clear()
+            if self._stopping.is_set():
+                return
+            self.catch_up()
+
+    def _learn(self, lessons: Sequence[Lesson]) -> None:
+        if not any(lesson.label == HEALTHY for lesson in lessons):
+            self._detector.adaptation, self.learned = None, 0
+            return
+        views = self._views(lessons)
+        healthy = [one for one in lessons if one.label == HEALTHY and one.lesson_id in views]
+        diseased = [
+            views[one.lesson_id] for one in lessons if one.label != HEALTHY and one.lesson_id in views
+        ]
+        site, taken = fit_site(self._detector.model, [views[one.lesson_id] for one in healthy], diseased)
+        self._detector.adaptation, self.learned = site, sum(taken)
+        effects: dict[int, Effect] = {}
+        for lesson, is_taken in zip(healthy, taken, strict=True):
+            effect: Effect = "learned" if is_taken else "refused"
+            if lesson.effect != effect:
+                effects[lesson.lesson_id] = effect
+                log.info(
+                    "lesson %d is %s%s",
+                    lesson.lesson_id,
+                    effect,
+                    ": it is too like a disease" * (not is_taken),
+                )
+        self._lessons.note("", {}, effects)
+
+    def _views(self, lessons: Sequence[Lesson]) -> dict[int, Floats]:
+        """Look at the pictures that this model has not seen yet."""
+        model, info = self._detector.model, self._detector.engine.info
+        on_cpu = info.precision if info.backend == "cpu" else "int8"
+        with closing(CpuEngine(model, on_cpu if model.has("features", "int8-cpu") else "fp32")) as engine:
+            network = f"{model.identity} {engine.info.precision}"
+            known, new = self._lessons.embeddings(network), {}
+            for number in (lesson.lesson_id for lesson in lessons if lesson.lesson_id not in known):
+                jpeg = None if self._stopping.is_set() else self._lessons.picture(number)
+                if (
+                    jpeg
+                    and (bgr := cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)) is not None
+                ):
+                    new[number] = views_of(engine, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
+        self._lessons.note(network, new, {})
+        return {number: views.reshape(_VIEWS, -1) for number, views in (known | new).items()}
