@@ -80,7 +80,7 @@ class Service:
 
 
 class Running(AddOn):
-    """The service on a thread of this process, as device `dev` on `folder/state`, with its `station` at hand."""
+    """The service on a thread, as device `dev` on `folder/state`, with its `station` at hand."""
 
     keeps_running = True
 

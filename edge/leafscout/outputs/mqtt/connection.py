@@ -328,7 +328,9 @@ class Connection:
     def _received(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
         if self.on_delivery:
             acknowledge = partial(client.ack, message.mid, message.qos)
-            self.on_delivery(Delivery(message.topic, message.payload, bool(message.retain), acknowledge))
+            self.on_delivery(
+                Delivery(message.topic, bytes(message.payload), bool(message.retain), acknowledge)
+            )
             return
         handlers = [
             one.handler
