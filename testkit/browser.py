@@ -49,5 +49,10 @@ def open_page(browser, url, screen=DESKTOP, **context_options):
     assert not faults
 
 
+def says(page, selector, text):
+    """Wait until an element shows a text."""
+    page.locator(selector).filter(has_text=text).first.wait_for()
+
+
 def scrolls_sideways(page):
     return page.evaluate("document.documentElement.scrollWidth > window.innerWidth")

@@ -4,6 +4,8 @@ import dataclasses
 from datetime import datetime, timezone
 from types import SimpleNamespace
 
+from leafscout.outputs.catalogue import FindingPage
+
 from leafscout.findings.examiner import Step
 from leafscout.findings.finding import Finding
 from leafscout.findings.georeferencing import GroundView
@@ -55,13 +57,13 @@ class FakeLink:
 
 
 class FakeStation:
-    broker_address, broker_problem, clock_trusted = "mqtt://broker:1883", None, True
+    broker_address, broker_problem, clock_trusted, finished = "mqtt://broker:1883", None, True, False
 
     def __init__(self, state_dir, link=None, device="house1", cameras=("cam0",), problems=("late_blight",)):
         self.state_dir, self.link, self.topics = state_dir, link or FakeLink(), Topics("leafscout", device)
         manifest = SimpleNamespace(labels=(*problems, "healthy"), problems=problems, leaf_px=96)
         self.model = SimpleNamespace(manifest=manifest, identity="tomato@1")
-        self.camera_names, self.findings, self.crops = cameras, [], {}
+        self.camera_names, self.messages, self.crops = cameras, [], {}
         self.cameras = dict.fromkeys(
             cameras, CameraStats("online", None, False, 5.0, 9, 0, 0, 2, 0, {}, 120, 70)
         )
@@ -85,8 +87,8 @@ class FakeStation:
             cameras=self.cameras,
         )
 
-    def recent_findings(self, limit):
-        return self.findings[::-1][:limit]
+    def findings(self, query):
+        return FindingPage(self.messages[::-1][: query.limit], None, len(self.messages))
 
     def crop(self, finding_id):
         return self.crops.get(finding_id)

@@ -3,6 +3,7 @@
 A package keeps its own files in `templates` and `static`. Those that pages share lie in this package's.
 """
 
+import base64
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
@@ -21,7 +22,7 @@ def templates(*packages: str, **filters: Callable[..., Any]) -> jinja2.Environme
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"printable": printable, **filters}
+    environment.filters |= {"printable": printable, "embedded": embedded, **filters}
     return environment
 
 
@@ -35,3 +36,8 @@ def static_text(package: str, *names: str) -> str:
     """Return styles or scripts as one text, for a page that must hold everything itself."""
     paths = static_files(package)
     return "\n".join(paths[name].read_text(encoding="utf-8") for name in names)
+
+
+def embedded(jpeg: bytes) -> str:
+    """Return a picture as an address that holds it."""
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()

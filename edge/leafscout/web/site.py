@@ -31,6 +31,11 @@ def as_json(content: object) -> Response:
     return Response(encode(content), mimetype="application/json")
 
 
+def from_a_person() -> bool:
+    """Say whether the request in hand is for a page to show, and not a script's."""
+    return "text/html" in request.accept_mimetypes.values()
+
+
 @dataclass(frozen=True, eq=False)
 class _Collector:
     collect: Callable[[], Iterable[Metric]]
@@ -108,7 +113,7 @@ class Site:
             why = f"send at most {request.max_content_length} bytes"
         elif error is request.routing_exception:
             why = "there is no such page"
-        if "text/html" not in request.accept_mimetypes.values():
+        if not from_a_person():
             return {"error": why}, status
         if status == HTTPStatus.UNAUTHORIZED:
             wanted = request.full_path.rstrip("?") if request.method == "GET" else ""

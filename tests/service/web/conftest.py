@@ -6,7 +6,14 @@ from leafscout.findings.advice import load_advice
 from leafscout.service.web.addon import WebPage
 from leafscout.service.web.settings import WebSettings
 from leafscout.web.settings import TOKEN_VARIABLE
+from testkit.browser import chromium
 from testkit.fake_station import FakeStation
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -15,13 +22,11 @@ def serve(tmp_path, monkeypatch):
     monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
     pages = []
 
-    def start(token=None, **station_options):
+    def start(token=None, listen=0, **station_options):
         station = FakeStation(tmp_path, **station_options)
-        pages.append(WebPage(WebSettings(listen=0, token=token), load_advice()))
+        pages.append(WebPage(WebSettings(listen=listen, token=token), load_advice()))
         pages[-1].start(station)
-        return SimpleNamespace(
-            addon=pages[-1], url=pages[-1].url, station=station, saved=tmp_path / "labelled"
-        )
+        return SimpleNamespace(addon=pages[-1], url=pages[-1].url, station=station)
 
     yield start
     for page in pages:

@@ -54,8 +54,8 @@ def test_a_finding_is_advised_announced_watched_and_labelled(tmp_path):
             watched = leafscout("watch", "--broker", broker.url, "--once").stdout
 
             url = re.search(r"the page is at (http://127\.0\.0\.1:\d+/)", service.log)[1]
-            form = f"finding={finding['finding_id']}&label=Leaf+mould".encode()
-            build_opener(ProxyHandler({})).open(f"{url}label", form).close()
+            form = b"decision=confirmed&label=Leaf+mould"
+            build_opener(ProxyHandler({})).open(f"{url}review?finding={finding['finding_id']}", form).close()
             assert service.stop() == 0
 
     assert "Traceback" not in service.log

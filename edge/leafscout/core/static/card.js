@@ -35,6 +35,7 @@ document.addEventListener("submit", async (event) => {
   const form = new FormData(event.target);
   const body = new URLSearchParams({ decision: value });
   if (form.has("label")) body.set("label", form.get("typed") ?? form.get("label"));
+  if (dataset.label) body.set("label", dataset.label);
   if (dataset.days) body.set("until", new Date(Date.now() + dataset.days * 86400e3).toISOString());
 
   const note = card.querySelector(".note");

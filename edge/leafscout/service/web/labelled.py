@@ -2,7 +2,8 @@
 
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from leafscout.core.errors import LeafscoutError
@@ -33,27 +34,23 @@ class LabelledPictures:
             if (folder / _file_name(finding_id)).exists()
         }
 
-    def save(self, finding_id: str, typed: str, jpeg: bytes) -> str:
-        """File a picture, taking it from any other label's folder, and return the label as it is spelt."""
+    def save(self, finding_id: str, typed: str, jpeg: bytes | None) -> None:
+        """File a picture, taking it from any other label's folder. Without `jpeg`, the filed one moves."""
         name = _file_name(finding_id)
-        with self._lock:
-            label = self._folder_name(typed)
-            try:
-                with replacing(self.folder / label / name) as partial:
-                    partial.write_bytes(jpeg)
-                for other in self._folders():
-                    if other.name != label and (other / name).exists():
-                        (other / name).unlink()
-                        # A mistyped label leaves the list with its last picture.
-                        if not any(other.iterdir()):
-                            other.rmdir()
-            except OSError as error:
-                raise LeafscoutError(
-                    f"cannot save in {self.folder} ({error.strerror}): check its permissions and the disk"
-                ) from error
-        return label
+        with self._changing():
+            path, filed = self.folder / self.spelling_of(typed) / name, self._copies(name)
+            if not (jpeg := jpeg or (filed[0].read_bytes() if filed else None)):
+                raise LeafscoutError("this finding's picture is no longer kept")
+            with replacing(path) as partial:
+                partial.write_bytes(jpeg)
+            _delete(copy for copy in filed if copy != path)
 
-    def _folder_name(self, typed: str) -> str:
+    def remove(self, finding_id: str) -> None:
+        """Take a picture's label back."""
+        with self._changing():
+            _delete(self._copies(_file_name(finding_id)))
+
+    def spelling_of(self, typed: str) -> str:
         """Keep a known label as it is spelt. Any other text becomes plain words, as `learn` would read it."""
         if typed in self.labels() and re.fullmatch(r"[^./][^/]*", typed):
             return typed
@@ -61,8 +58,29 @@ class LabelledPictures:
             raise LeafscoutError(f"a label names a folder: use at most {_LONGEST_LABEL} characters")
         return label
 
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except OSError as error:
+            raise LeafscoutError(
+                f"cannot save in {self.folder} ({error.strerror}): check its permissions and the disk"
+            ) from error
+
+    def _copies(self, name: str) -> list[Path]:
+        return [folder / name for folder in self._folders() if (folder / name).exists()]
+
     def _folders(self) -> Iterable[Path]:
         return [path for path in self.folder.glob("[!.]*") if path.is_dir()]
+
+
+def _delete(pictures: Iterable[Path]) -> None:
+    for picture in pictures:
+        picture.unlink()
+        # A mistyped label leaves the list with its last picture.
+        if not any(picture.parent.iterdir()):
+            picture.parent.rmdir()
 
 
 def _file_name(finding_id: str) -> str:

@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 from leafscout.outputs.messages import CameraStatus
 from leafscout.service.addons.base import Station
 
+_Counts = dict[tuple[str, str], int]
 _CAMERA_COUNTS = {
     "frames": ("frames", "Frames examined"),
     "dropped": ("frames_dropped", "Live frames that a newer one replaced"),
@@ -31,7 +32,7 @@ def problems(station: Station) -> list[str]:
     said = [
         f"{name} is offline" + (f": {camera.problem}" if camera.problem else "")
         for name, camera in stats.cameras.items()
-        if camera.status == "offline" and not camera.paused
+        if camera.status == "offline" and not (camera.paused or station.finished)
     ]
     if problem := station.broker_problem:
         said.append(f"broker: {problem}")
@@ -43,9 +44,9 @@ def problems(station: Station) -> list[str]:
 
 
 def metrics(
-    station: Station, ages_s: Mapping[str, float], counts: Mapping[str, Mapping[tuple[str, str], int]]
+    station: Station, ages_s: Mapping[str, float], verdicts: _Counts, findings: _Counts
 ) -> Iterator[Metric]:
-    """Yield the device's figures. `counts` holds `verdicts` and `findings`, by camera and kind."""
+    """Yield the device's figures. The counts are by camera and verdict, and by camera and label."""
     stats, cameras = station.stats(), ["camera"]
     engine = {key: stats.engine.get(key) or "" for key in ("backend", "precision")}
     about = {"device": stats.device, "version": version("leafscout"), "model": stats.model, **engine}
@@ -55,6 +56,8 @@ def metrics(
     for name, meaning, value in (
         ("broker_connected", "Whether findings are reaching the broker", connected),
         ("clock_trusted", "Whether the wall clock can be believed", stats.clock_trusted),
+        ("reload_failed", "Whether the last reload was refused", stats.reload_problem is not None),
+        ("lessons", "How many lessons the site has taught", stats.lessons),
         ("temperature_celsius", "Of the hottest sensor on the board", stats.temperature_c),
         ("outbox_messages", "Messages that the broker has not acknowledged", stats.outbox.depth),
         ("outbox_unsaved_messages", "Those of them that are in memory only", stats.outbox.unsaved),
@@ -84,11 +87,11 @@ def metrics(
                     family.add_metric([camera_name], value)
             yield family
 
-    for name, by, meaning in (
-        ("verdicts", "verdict", "Frames by their verdict, or by why they could not be judged"),
-        ("findings", "label", "New findings"),
+    for name, by, counts, meaning in (
+        ("verdicts", "verdict", verdicts, "Frames by their verdict, or by why they could not be judged"),
+        ("findings", "label", findings, "New findings"),
     ):
         counted = CounterMetricFamily(f"leafscout_{name}", meaning, labels=["camera", by])
-        for labels, count in dict(counts[name]).items():
+        for labels, count in counts.copy().items():
             counted.add_metric(labels, count)
         yield counted

@@ -1,9 +1,9 @@
-// Names and labels reach the page only as text nodes, never as markup.
+// Names and labels reach the page only as text nodes, never as markup. The one piece of HTML, the latest
+// findings, comes from a template that escapes them.
 
 const FRAME_EVERY_MS = 200;
 const STATE_EVERY_MS = 1500;
 const PATIENCE_MS = 10000;
-const NEW_LABEL = "/"; // No label has a slash.
 const AGE_UNITS = [[86400, "days"], [3600, "hours"], [60, "minutes"], [1, "seconds"]];
 const REASONS = {
   dark: "Too dark",
@@ -14,16 +14,8 @@ const REASONS = {
   no_plant: "No plant",
   not_a_leaf: "Not a leaf",
 };
-const ADVICE = {
-  look_alikes: "Look-alikes",
-  cultural: "In the crop",
-  biological: "Biological control",
-  fungicide_groups: "Fungicide groups",
-  insecticide_groups: "Insecticide and miticide groups",
-  avoid: "Avoid",
-};
 
-let state, camera, chosen, verdict;
+let state, camera, verdict;
 let answeredAt = 0;
 let seen = 0;
 let sharpest = 0;
@@ -33,9 +25,8 @@ const drawn = new Map();
 const $ = (id) => document.getElementById(id);
 const percent = (share) => `${Math.round(100 * share)}%`;
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
-const nameOf = (label) => new Map(state.labels).get(label) ?? label;
+const nameOf = (label) => state.names[label] ?? label;
 const title = (found) => `${nameOf(found.label)}${found.identified ? "" : "?"} ${percent(found.confidence)}`;
-const cropUrl = (finding) => `crop?${new URLSearchParams({ finding: finding.finding_id, as_of: finding.message_id })}`;
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -108,17 +99,20 @@ function showView(view) {
     no_leaf: ["warn", `Nothing to judge: ${(REASONS[result.reason] ?? "no leaf").toLowerCase()}`],
   };
   verdict = verdicts[result.verdict];
-  showFocus(view.focus);
+  const { fault } = view.exposure;
+  showFocus(view.focus, fault);
   showExposure(view.exposure);
-  showLeafSize(result, state.stats.cameras[camera]?.range_px);
+  showLeafSize(result, state.stats.cameras[camera]?.range_px, fault || view.focus.blurred);
   showNotice();
 }
 
-function showFocus(focus) {
-  const tone = focus.blurred ? "bad" : "good";
-  sharpness = focus.sharpness;
+/** In bad light, neither focus nor leaf size can be read, and a reading would send the user the wrong way. */
+function showFocus(focus, badLight) {
+  let [tone, text] = focus.blurred ? ["bad", "Blurred"] : ["good", "Sharp"];
+  if (badLight) [tone, text] = ["quiet", "Cannot tell"];
+  sharpness = badLight ? 0 : focus.sharpness;
   sharpest = Math.max(sharpest, sharpness);
-  light("focus", tone, focus.blurred ? "Blurred" : "Sharp");
+  light("focus", tone, text);
   $("focus-bar").className = tone;
   showFocusShare();
 }
@@ -147,10 +141,11 @@ function showExposure({ histogram, fault }) {
 }
 
 /** The gauge ends at three times the working range, which its mark shows. */
-function showLeafSize({ leaf_px, reason }, range) {
+function showLeafSize({ leaf_px, reason }, range, unclear) {
+  if (unclear) leaf_px = 0;
   const tooFar = reason === "too_far" || leaf_px < range;
   let [tone, text] = tooFar ? ["bad", "Too far away"] : ["good", "In range"];
-  if (!leaf_px) [tone, text] = ["quiet", "No leaves"];
+  if (!leaf_px) [tone, text] = ["quiet", unclear ? "Cannot tell" : "No leaves"];
   else if (!tooFar && leaf_px < 1.25 * range) [tone, text] = ["warn", "At the limit"];
   light("leaf-size", tone, text);
   $("leaf-bar").className = tone;
@@ -162,10 +157,11 @@ function showLeafSize({ leaf_px, reason }, range) {
 function showNotice() {
   const { status, problem, paused } = state.stats.cameras[camera] ?? {};
   let notice = seen ? "" : "Waiting for a frame";
-  if (paused) notice = "The camera is paused";
+  if (state.finished) notice = seen ? "" : "The source had no picture";
+  else if (paused) notice = "The camera is paused";
   else if (status === "offline") notice = `The camera is offline${problem ? `: ${problem}` : ""}`;
   Object.assign($("notice"), { textContent: notice, hidden: !notice });
-  showVerdict(Boolean(notice) || !$("lost").hidden);
+  showVerdict(Boolean(notice) || state.finished || !$("lost").hidden);
 }
 
 /** A verdict always has its age, and is not green once the camera or the device has fallen silent. */
@@ -188,12 +184,10 @@ function showState(latest) {
   state = latest;
   answeredAt = performance.now();
   if (!state.cameras.includes(camera)) camera = state.cameras[0];
-  $("device").textContent = state.stats.device;
-  document.title = `leafscout ${state.stats.device}`;
   fill("cameras", [state.cameras, camera], () => (state.cameras.length > 1 ? state.cameras.map(cameraButton) : []));
-  const listed = [state.findings.map((finding) => finding.message_id), state.labelled];
-  fill("findings", listed, () => state.findings.map(findingRow));
-  $("no-findings").hidden = state.findings.length > 0;
+  fill("latest", state.latest, () => [make("template", { innerHTML: state.latest }).content]);
+  $("finished").hidden = !state.finished;
+  $("teach").search = new URLSearchParams({ camera });
   const rows = health();
   fill("health", rows, () =>
     rows.flatMap(([name, className, text]) => [make("dt", {}, name), make("dd", { className }, text)]),
@@ -220,6 +214,7 @@ function health() {
   const { stats, broker } = state;
   const tones = { online: "good", blind: "warn", offline: "bad" };
   const cameras = Object.entries(stats.cameras).map(([name, { status, problem, paused, fps, unread }]) => {
+    if (state.finished) return [name, "lamp quiet", "ended"];
     const detail = paused ? "paused" : (REASONS[problem] ?? problem ?? `${fps.toFixed(1)} frames a second`);
     return [name, `lamp ${tones[status]}`, `${status} · ${detail}${unread ? ` · ${unread} leaves not read` : ""}`];
   });
@@ -233,71 +228,12 @@ function health() {
     ["Broker", ...link],
     ["Outbox", dropped ? "bad" : "", `${depth} waiting${dropped ? `, ${dropped} lost` : ""}`],
     ["Engine", "", Object.values(stats.engine).filter(Boolean).join(" · ")],
+    ...(stats.reload_problem ? [["Reload", "bad", stats.reload_problem]] : []),
     ...(stats.temperature_c === null ? [] : [["Board", "", `${Math.round(stats.temperature_c)} °C`]]),
     ...(stats.clock_trusted ? [] : [["Clock", "warn", "not synchronised"]]),
   ];
 }
 
-function findingRow(finding) {
-  const labelled = state.labelled[finding.finding_id];
-  const when = new Date(finding.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const facts = [finding.camera, finding.zone, when, finding.state === "end" && "ended"].filter(Boolean);
-  if (finding.single_sighting) facts.push("single sighting");
-  const lines = [make("strong", {}, title(finding)), make("small", { className: "quiet" }, facts.join(" · "))];
-  if (labelled) {
-    const said = labelled === finding.label ? "Confirmed" : `Labelled ${nameOf(labelled)}`;
-    lines.push(make("small", { className: "good" }, `✓ ${said}`));
-  } else if (finding.advice && finding.state !== "end") {
-    const className = finding.advice.urgency === "same_day" ? "bad" : "warn";
-    lines.push(make("small", { className }, finding.advice.urgency_text));
-  }
-  const picture = make("img", { src: cropUrl(finding), alt: "", loading: "lazy" });
-  return make("li", {}, make("button", { onclick: () => openSheet(finding) }, picture, make("div", {}, ...lines)));
-}
-
-function openSheet(finding) {
-  chosen = finding;
-  $("sheet-name").textContent = title(finding);
-  $("sheet-picture").src = cropUrl(finding);
-  $("confirm").textContent = `Confirm: ${nameOf(finding.label)}`;
-  const options = [["", "Choose…"], ...state.labels, [NEW_LABEL, "Something else…"]];
-  $("true-label").replaceChildren(...options.map(([label, name]) => new Option(name, label)));
-  showNewLabel();
-  $("saved").textContent = "";
-  $("advice").replaceChildren(...(finding.advice ? adviceParts(finding.advice) : []));
-  $("sheet").showModal();
-}
-
-function adviceParts(advice) {
-  const part = (heading, lines) =>
-    lines.length ? [make("h3", {}, heading), make("ul", {}, ...lines.map((line) => make("li", {}, line)))] : [];
-  return [
-    ...part(advice.urgency_text, [advice.confirm]),
-    ...Object.entries(ADVICE).flatMap(([key, heading]) => part(heading, advice[key])),
-    make("p", { className: "quiet" }, advice.note),
-  ];
-}
-
-function showNewLabel() {
-  $("new-label").hidden = $("new-label").disabled = $("true-label").value !== NEW_LABEL;
-}
-
-async function save(label) {
-  try {
-    const body = new URLSearchParams({ finding: chosen.finding_id, label });
-    const saved = await ask("label", { method: "POST", body });
-    Object.assign($("saved"), { className: "good", textContent: `Saved in ${state.labelled_dir}/${saved.label}` });
-  } catch (error) {
-    Object.assign($("saved"), { className: "bad", textContent: `Not saved: ${error.message}` });
-  }
-}
-
-$("confirm").onclick = () => save(chosen.label);
-$("true-label").onchange = showNewLabel;
-$("labelling").onsubmit = (event) => {
-  event.preventDefault();
-  save($($("new-label").hidden ? "true-label" : "new-label").value);
-};
 $("show-patches").onchange = (event) => ($("patches").hidden = !event.target.checked);
 $("focus-reset").onclick = () => {
   sharpest = sharpness;
