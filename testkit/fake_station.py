@@ -4,13 +4,12 @@ import dataclasses
 from datetime import datetime, timezone
 from types import SimpleNamespace
 
-from leafscout.outputs.catalogue import FindingPage
-
 from leafscout.findings.examiner import Step
 from leafscout.findings.finding import Finding
 from leafscout.findings.georeferencing import GroundView
 from leafscout.findings.pipeline import Examined
 from leafscout.inference.results import Candidate, Result
+from leafscout.outputs.catalogue import FindingPage
 from leafscout.outputs.messages import CameraStats, OutboxStats, Stats
 from leafscout.outputs.topics import Topics
 from leafscout.sources.frames import Frame

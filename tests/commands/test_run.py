@@ -239,7 +239,7 @@ def test_position_weather_home_assistant_and_the_page_are_wired(tmp_path):
         "bay 2",
     )
     assert finding["readings"] == {"humidity": None, "soil": 31.5}
-    assert list(map(unsent, page["findings"])) == [unsent(finding)]
+    assert finding["finding_id"] in page["latest"]
     assert heard.on("/config")[0].topic.startswith("homeassistant/device/")
     assert "Traceback" not in service.log
     assert "hunter2" not in service.log + repr(heard.messages)

@@ -16,11 +16,11 @@ from leafscout.inference.results import Reason
 _DARK = 40
 _WASHED_OUT = 235
 _GREY = 5
-_BLURRED = 0.21
+_BLURRED, _PLAINLY_SHARP = 0.21, 0.38
 _SMEARED = 0.18
 _LEAST_EXPOSED = 0.25
 _TILE_PX = 16
-_TILES = 12
+_TILES, _FEW_TILES = 12, 6
 _FAINT = 12
 _NOISE_STEP = 4
 """The largest step that noise alone makes in a tile, in standard deviations."""
@@ -81,8 +81,8 @@ def sharpness(image_rgb: Image, step_px: float = 1) -> float:
     return _abruptness(tiles, _NOISE_STEP * noise)
 
 
-def _tiles(image_rgb: Image, step_px: float) -> Ints:
-    return np.take(image_rgb, _tile_places(size_of(image_rgb), step_px)).astype(np.int16)
+def _tiles(image_rgb: Image, step_px: float, across: int = _TILES) -> Ints:
+    return np.take(image_rgb, _tile_places(size_of(image_rgb), step_px, across)).astype(np.int16)
 
 
 def _noise(tiles: Ints) -> float:
@@ -105,12 +105,12 @@ def _abruptness(tiles: Ints, noise_step: float = 0.0) -> float:
     return float(abrupt[:, -len(telling) // 5].min())
 
 
-@lru_cache(maxsize=8)
-def _tile_places(size_wh: Size, step_px: float) -> Ints:
+@lru_cache(maxsize=24)
+def _tile_places(size_wh: Size, step_px: float, across: int) -> Ints:
     """Return where the tiles' green values lie in a flattened frame: rows x columns x tiles."""
     ramp = np.arange(_TILE_PX) * step_px
     columns, rows = (
-        (np.linspace(0, max(side - 1 - ramp[-1], 0), _TILES) + ramp[:, None]).astype(int).clip(0, side - 1)
+        (np.linspace(0, max(side - 1 - ramp[-1], 0), across) + ramp[:, None]).astype(int).clip(0, side - 1)
         for side in size_wh
     )
     places: Ints = (rows[:, None, :, None] * size_wh[0] + columns[None, :, None, :]) * 3 + 1
@@ -126,5 +126,8 @@ def can_judge(image_rgb: Image, box: Box) -> bool:
 
 
 def is_blurred(image_rgb: Image, step_px: float = 1) -> bool:
-    """Say whether small spots would be lost at the working resolution."""
+    """Say whether small spots would be lost at the working resolution. Most frames need only a glance."""
+    few = _tiles(image_rgb, step_px, _FEW_TILES)
+    if _abruptness(few, _NOISE_STEP * _noise(few)) >= _PLAINLY_SHARP:
+        return False
     return sharpness(image_rgb, step_px) < _BLURRED

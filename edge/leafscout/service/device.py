@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
 
 from leafscout.core.arrays import Image
@@ -31,7 +30,7 @@ from leafscout.outputs.messages import CameraStats, FindingCrop, Stats, encode
 from leafscout.outputs.mqtt.connection import Connection
 from leafscout.outputs.mqtt.history import Historian
 from leafscout.outputs.mqtt.publisher import Publisher
-from leafscout.outputs.outbox import Outbox, parse_finding
+from leafscout.outputs.outbox import Outbox
 from leafscout.outputs.sending import sending_time
 from leafscout.outputs.topics import DEFAULT_PREFIX, Topics
 from leafscout.service.addons.base import AddOn
@@ -182,11 +181,6 @@ class Device:
             lessons=self.teacher.learned,
             reload_problem=self.reload_problem,
         )
-
-    def recent_findings(self, limit: int) -> list[Finding]:
-        """Return the latest stored messages, newest first."""
-        rows = islice(self.outbox.history(newest_first=True), limit)
-        return [parse_finding(row.payload) for row in rows]
 
     def crop(self, finding_id: str) -> bytes | None:
         """Return the best JPEG of a finding, if it is still kept."""

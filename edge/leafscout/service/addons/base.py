@@ -60,9 +60,6 @@ class Station(Protocol):
     def stats(self) -> Stats:
         """Return the health of the device, its outbox and its cameras."""
 
-    def recent_findings(self, limit: int) -> list[Finding]:
-        """Return the latest stored messages, newest first, those of earlier runs included."""
-
     def crop(self, finding_id: str) -> bytes | None:
         """Return the best JPEG of a finding, unless the byte cap has removed it."""
 
