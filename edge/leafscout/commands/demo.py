@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     from leafscout.demo.subscriber import Subscriber
     from leafscout.service.config import load_config
     from leafscout.service.running import serve
+    from leafscout.service.web.staying import typed_at_a_prompt
 
     redact_logs()
     # This broker denies nothing, so the warning that its version hides denials does not apply.
@@ -49,7 +50,11 @@ def run(args: argparse.Namespace) -> int:
             "cameras": [{"uri": args.source}],
             "broker": broker,
             "model": model_overrides(args),
-            "web": {"listen": "127.0.0.1:0", "labelled_dir": "labelled"},
+            "web": {
+                "listen": "127.0.0.1:0",
+                "labelled_dir": "labelled",
+                "stay_s": None if typed_at_a_prompt() else 0,
+            },
         }
         config = load_config(None, settings)
         connection = mqtt.Connection(BrokerSettings.model_validate(broker))

@@ -7,7 +7,8 @@ import threading
 from typing import Any
 
 from flask import Flask
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from leafscout.core.errors import LeafscoutError
 
