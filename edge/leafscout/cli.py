@@ -4,6 +4,7 @@ import argparse
 import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -17,6 +18,7 @@ DEVICE_COMMANDS = {
     "run": "watch cameras and publish findings over MQTT",
     "demo": "run the service with a broker of its own, and print what arrives",
     "watch": "show every device and open finding on a broker",
+    "farm": "keep every device's findings, show them on one page, and send alerts",
     "history": "list a device's stored findings, or send them again",
     "survey": "turn a flight or a run into a map, a table and a report",
     "learn": "add or adapt classes from a few photographs",
@@ -32,7 +34,9 @@ WORKSTATION_COMMANDS = {
     "export": "turn a checkpoint into a model file",
     "calibrate": "add FP16 and INT8 to a model file, and check their accuracy",
 }
-_EXTRA_OF = {"demo": "demo", **dict.fromkeys(WORKSTATION_COMMANDS, "train")}
+_EXTRA_OF = {"demo": "demo", "farm": "farm", **dict.fromkeys(WORKSTATION_COMMANDS, "train")}
+_ALERT_ADDRESS = re.compile(r"\b((?!rtsps?:|mqtts?:)\w+://)\S+")
+"""Any part of one may be a token."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,7 +62,7 @@ class _Parser(argparse.ArgumentParser):
     """argparse repeats the words that it cannot place, and they may hold a password."""
 
     def error(self, message: str) -> NoReturn:
-        super().error(_redacted(message))
+        super().error(_redacted(_ALERT_ADDRESS.sub(r"\1***", message)))
 
 
 def _redacted(text: str) -> str:

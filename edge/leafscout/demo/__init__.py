@@ -1,1 +1,1 @@
-"""The two ends that the demo adds to the real service: a broker, and a subscriber."""
+"""What the demo adds to the real service: a broker, a subscriber, and drawn stations for the farm page."""

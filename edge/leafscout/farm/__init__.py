@@ -1,1 +1,1 @@
-"""The other end of the broker: what `leafscout watch` knows and shows."""
+"""The other end of the broker: what `leafscout watch` and `leafscout farm` know and show."""
