@@ -78,7 +78,7 @@ class FarmProcess:
         return json.loads(self.get(f"api/findings?{query}"))
 
     def metric(self, name):
-        return float(re.search(rf"^leafscout_farm_{name} (\S+)", self.get("metrics"), re.MULTILINE)[1])
+        return float(re.search(rf"^leafscout_(?:farm_)?{name} (\S+)", self.get("metrics"), re.MULTILINE)[1])
 
     def peak_mb(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -86,7 +86,7 @@ class FarmProcess:
 
 
 class BenchFarm:
-    """The farm's parts with no broker, no server and a clock that the test moves. `sent` is what it publishes."""
+    """The farm with no broker, no server and a clock that the test moves. `sent` is what it publishes."""
 
     def __init__(self, folder, **settings):
         config = load_farm_config(None, settings)
@@ -98,9 +98,15 @@ class BenchFarm:
 
     def take(self, topic, *contents):
         """Deliver messages on `leafscout/TOPIC`, and say whether all were well formed."""
-        payloads = [json.dumps(one).encode() if isinstance(one, dict) else one for one in contents]
+        return self.take_all((topic, one) for one in contents)
+
+    def take_all(self, topics_and_contents):
+        taken = []
         with self.store.writing() as db:
-            taken = [self.hub.take(db, Delivery(f"leafscout/{topic}", one, False, None), self.now_s) for one in payloads]
+            for topic, content in topics_and_contents:
+                payload = json.dumps(content).encode() if isinstance(content, dict) else content
+                delivery = Delivery(f"leafscout/{topic}", payload, False, None)
+                taken.append(self.hub.take(db, delivery, self.now_s))
         return all(taken)
 
     def find(self, *messages, device="dev"):

@@ -16,7 +16,7 @@ from leafscout.core.errors import LeafscoutError
 DEVICE_COMMANDS = {
     "detect": "examine pictures, folders and videos",
     "run": "watch cameras and publish findings over MQTT",
-    "demo": "run the service with a broker of its own, and print what arrives",
+    "demo": "run the service and the farm page with a broker of their own",
     "watch": "show every device and open finding on a broker",
     "farm": "keep every device's findings, show them on one page, and send alerts",
     "history": "list a device's stored findings, or send them again",

@@ -80,7 +80,12 @@ def test_a_correction_changes_the_advice_and_the_task(farm):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"decision": "undo"}, {"decision": "burn"}, {"decision": "confirmed", "label": "Healthy"}, {"decision": "snoozed", "until": ago(60)}],
+    [
+        {"decision": "undo"},
+        {"decision": "burn"},
+        {"decision": "confirmed", "label": "Healthy"},
+        {"decision": "snoozed", "until": ago(60)},
+    ],
 )
 def test_a_senseless_decision_is_refused(farm, fields):
     farm.find(message())

@@ -15,8 +15,19 @@ from leafscout.outputs.mqtt.connection import Delivery
 from testkit.farm import BenchFarm, ago, message, stats
 
 JPEG = b"\xff\xd8\xff" + bytes(60_000)
-VIEWS = "/", "/findings?show=all", "/zones", "/map?show=all", "/cameras", "/photo", "/metrics", "/findings.csv"
-SMALLEST = "schema message_id finding_id state tracked reason time age_s label confidence identified box position"
+VIEWS = (
+    "/",
+    "/findings?show=all",
+    "/zones",
+    "/map?show=all",
+    "/cameras",
+    "/photo",
+    "/metrics",
+    "/findings.csv",
+)
+SMALLEST = (
+    "schema message_id finding_id state tracked reason time age_s label confidence identified box position"
+)
 
 
 @pytest.mark.parametrize("numbered", [True, False])
@@ -103,9 +114,21 @@ def test_no_value_in_any_field_breaks_a_view(farm):
     @given(_ANYTHING)
     def send(value):
         plain = message(position={"lat": 52, "lon": 4})
-        farm.take("dev/cam0/detections", *(plain | {"finding_id": f"{key}{value}", key: value} for key in plain))
-        farm.take("dev/stats", *(stats(**{key: value}) for key in stats()), *(stats({key: value}) for key in ("status", "zone")))
-        for topic in ("dev/weather", "dev/history", "dev/cam0/receipt", "dev/cam0/finding_crop", "dev/cam0/summary"):
+        farm.take(
+            "dev/cam0/detections", *(plain | {"finding_id": f"{key}{value}", key: value} for key in plain)
+        )
+        farm.take(
+            "dev/stats",
+            *(stats(**{key: value}) for key in stats()),
+            *(stats({key: value}) for key in ("status", "zone")),
+        )
+        for topic in (
+            "dev/weather",
+            "dev/history",
+            "dev/cam0/receipt",
+            "dev/cam0/finding_crop",
+            "dev/cam0/summary",
+        ):
             farm.take(topic, json.dumps(value).encode())
 
     send()
@@ -118,7 +141,14 @@ def test_nothing_is_acknowledged_until_it_is_on_the_disk(farm):
     acknowledged, stop = [], threading.Event()
     stop.set()
     for payload in (json.dumps(message(source="x" * 20_000)).encode(), b"junk"):
-        farm.hub.connection.on_delivery(Delivery("leafscout/dev/cam0/detections", payload, False, lambda: acknowledged.append(len(farm.findings()))))
+        farm.hub.connection.on_delivery(
+            Delivery(
+                "leafscout/dev/cam0/detections",
+                payload,
+                False,
+                lambda: acknowledged.append(len(farm.findings())),
+            )
+        )
     with farm.store.writing() as db:
         db.execute("PRAGMA max_page_count = 1")
     farm.hub.turn(stop)
@@ -136,7 +166,11 @@ def test_the_gaps_are_exactly_the_numbers_that_have_not_come(farm):
         with farm.store.writing() as db:
             for number, came in numbers:
                 gaps.expect(db, "dev", "s", number, came)
-            missing = [n for first, last in db.execute("SELECT first, last FROM gaps") for n in range(first, last + 1)]
+            missing = [
+                n
+                for first, last in db.execute("SELECT first, last FROM gaps")
+                for n in range(first, last + 1)
+            ]
             db.rollback()
         assert missing == [n for n in range(1, max(numbers)[0] + 1) if (n, True) not in numbers]
 

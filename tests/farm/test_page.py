@@ -41,7 +41,10 @@ def test_today_puts_the_urgent_first_and_keeps_what_a_drone_has_flown_past(farm)
     farm.find(message(zone="last month", state="end", reason="left_view", time=ago(4 * WEEK_S)))
     farm.find(message(zone="cured", state="end", reason="gone"))
     rows = farm.client.get("/today.csv").text.splitlines()[1:]
-    assert [row.split(",")[:4] for row in rows] == [["same_day", "late_blight", "row 9", "1"], ["days", "leaf_mold", "bay 2", "3"]]
+    assert [row.split(",")[:4] for row in rows] == [
+        ["same_day", "late_blight", "row 9", "1"],
+        ["days", "leaf_mold", "bay 2", "3"],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +76,9 @@ def test_the_map_joins_findings_at_one_position_and_owns_up_to_the_rest(farm):
     assert "LB 2" in farm.text("/map")
 
 
-@pytest.mark.parametrize("query", ["show=nothing", "since=yesterday", "until=9999-12-31", "before=1", "before=a_b"])
+@pytest.mark.parametrize(
+    "query", ["show=nothing", "since=yesterday", "until=9999-12-31", "before=1", "before=a_b"]
+)
 def test_a_mistyped_filter_is_explained(farm, query):
     reply = farm.client.get(f"/api/findings?{query}")
     assert (reply.status_code, list(reply.json)) == (400, ["error"])
@@ -81,7 +86,9 @@ def test_a_mistyped_filter_is_explained(farm, query):
 
 def test_a_scouts_photograph_is_answered_and_kept_once_if_it_has_a_zone(farm, monkeypatch):
     def upload(content, zone=""):
-        return farm.client.post("/photo", data={"photo": (io.BytesIO(content), "leaf.jpg"), "zone": zone}).text
+        return farm.client.post(
+            "/photo", data={"photo": (io.BytesIO(content), "leaf.jpg"), "zone": zone}
+        ).text
 
     monkeypatch.setattr("leafscout.Detector", Spotter)
     diseased = encode_jpeg(blotted((200, 150)))
@@ -98,6 +105,8 @@ def test_with_a_token_only_the_health_check_is_open(tmp_path):
     farm = BenchFarm(tmp_path, web={"token": "a long enough token"})
     rules = [rule for rule in farm.client.application.url_map.iter_rules() if not rule.arguments]
     open_to_all = {
-        rule.rule for rule in rules if farm.client.open(rule.rule, method=max(rule.methods - {"OPTIONS"})).status_code != 401
+        rule.rule
+        for rule in rules
+        if farm.client.open(rule.rule, method=max(rule.methods - {"OPTIONS"})).status_code != 401
     }
     assert open_to_all == {"/healthz", "/login"}

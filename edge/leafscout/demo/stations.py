@@ -68,7 +68,9 @@ def run_stations(broker: BrokerSettings, stop: threading.Event) -> None:
     def answer(topic: str, payload: bytes, _: bool) -> None:
         with suppress(LeafscoutError):
             asked = ReviewRequest.parse(payload)
-            receipt = Receipt(finding_id=asked.finding_id, decision=asked.decision, request_id=asked.request_id)
+            receipt = Receipt(
+                finding_id=asked.finding_id, decision=asked.decision, request_id=asked.request_id
+            )
             connection.publish(topic.removesuffix("review") + "receipt", encode(receipt), 1)
 
     stations = {station: Topics(broker.prefix, station.device) for station in _STATIONS}

@@ -14,6 +14,8 @@ class Subscriber:
 
     def __init__(self, topics: Topics, as_json: bool, stop: threading.Event) -> None:
         self.stopped = threading.Event()
+        self.running = threading.Event()
+        """The service has sent its first `stats`."""
         self.findings = 0
         self.on_online: Callable[[], None] = lambda: None
         self._device_status, self._as_json, self._stop = topics.device("status"), as_json, stop
@@ -22,6 +24,10 @@ class Subscriber:
         """Print one message."""
         text, kind = payload.decode(errors="replace"), topic.rpartition("/")[2]
         content: Any = json.loads(text) if text.startswith("{") else text
+        if kind == "crop":
+            content = f"a JPEG of {len(payload)} bytes"
+        elif kind == "stats":
+            self.running.set()
         if topic == self._device_status and text == "online":
             self.on_online()
         if self._as_json:

@@ -93,7 +93,7 @@ def compose(db: Database, after: int, through: int, book: AdviceBook, link: str)
             max(seen_s) AS seen_s, f.id, device, camera, lat, lon, min(late) AS late
         FROM (SELECT finding, min(late) AS late FROM news WHERE id > ? AND id <= ? GROUP BY finding)
         JOIN findings f ON f.id = finding WHERE standing = 'to_do'
-        GROUP BY label, zone ORDER BY min(urgency), count DESC""",
+        GROUP BY label, zone ORDER BY min(urgency), count DESC, zone""",
         span,
     ).fetchall()
     query = "SELECT DISTINCT told FROM news JOIN troubles ON subject = trouble WHERE id > ? AND id <= ?"

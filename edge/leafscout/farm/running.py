@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from leafscout.core.errors import LeafscoutError
@@ -18,7 +19,9 @@ from leafscout.web.settings import is_loopback
 log = logging.getLogger(__name__)
 
 
-def serve_farm(config: FarmConfig, stop: threading.Event) -> None:
+def serve_farm(
+    config: FarmConfig, stop: threading.Event, on_ready: Callable[[], None] = lambda: None
+) -> None:
     """Run until `stop` is set."""
     compact_memory()
     state_dir, book = config.state_dir or default_state_dir() / "farm", load_advice(config.advice)
@@ -34,6 +37,7 @@ def serve_farm(config: FarmConfig, stop: threading.Event) -> None:
         if alerts.recipients and not config.notify.link and is_loopback(config.web.address[0]):
             log.warning("the link in an alert will open only on this computer: see `listen` and `link`")
         supervisor.tell("READY=1")
+        on_ready()
         while not stop.is_set():
             hub.turn(stop)
             if not hub.connection.alive:
