@@ -85,7 +85,7 @@ def farm(folder: Path, broker: Broker, sender: Connection, count: int) -> None:
         cpu_s = running.metric("process_cpu_seconds_total") - cpu_s
         wait_for(lambda: hook.alerts)
         print(
-            f"farm, on top of {before:,.0f} messages: {rate:,.0f} a second, {1e6 * cpu_s / SENT:.0f} µs of CPU each"
+            f"on top of {before:,.0f} messages: {rate:,.0f} a second, {1e6 * cpu_s / SENT:.0f} µs of CPU each"
         )
         for view in VIEWS:
             spans = []
@@ -95,9 +95,7 @@ def farm(folder: Path, broker: Broker, sender: Connection, count: int) -> None:
                 spans.append(time.perf_counter() - began)
             print(f"  /{view:<50}{1000 * max(spans):5.0f} ms at worst, {1000 * min(spans):4.0f} at best")
         size_gb = (folder / "farm" / "farm.sqlite3").stat().st_size / 1e9
-        print(
-            f"  {running.peak_mb():.0f} MB of memory at most, {size_gb:.1f} GB on disk, {len(hook.alerts)} alerts"
-        )
+        print(f"  {running.peak_mb():.0f} MB at most, {size_gb:.1f} GB on disk, {len(hook.alerts)} alerts")
 
 
 def watch(broker: Broker, sender: Connection) -> None:

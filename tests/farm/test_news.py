@@ -50,7 +50,7 @@ def test_another_urgent_disease_or_one_after_a_false_alarm_does_not_wait(farm, p
     farm.find(message())
     phone.after(4)
     farm.find(message(label="mosaic_virus", identified=False))
-    assert phone.after(4).title == "Possible mosaic virus in bay 2"
+    assert phone.after(4).title == "Possible tomato mosaic virus in bay 2"
     farm.decide(1, "false_alarm")
     farm.find(message(zone="bay 3"))
     assert phone.after(4).title == "Late blight in bay 3"

@@ -4,6 +4,7 @@ Anything may arrive, so each field is bounded, and a message that breaks a bound
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timezone
 from typing import Annotated, Any, Literal
 
@@ -31,9 +32,7 @@ def seconds(time: str) -> float:
 
 
 def _dated(review: Review) -> Review:
-    return Review(
-        **vars(review) | {"time": _in_utc(review.time), "until": review.until and _in_utc(review.until)}
-    )
+    return replace(review, time=_in_utc(review.time), until=review.until and _in_utc(review.until))
 
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=1000)]

@@ -3,7 +3,7 @@
 import base64
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
 from typing import Any, get_args
 from urllib.parse import urlencode
@@ -42,8 +42,8 @@ class FarmPage:
             longest_upload=_LARGEST_PHOTO,
         )
         app = self.site.app
-        app.teardown_request(lambda _: "db" in g and g.pop("db").close())
-        for path, view in {
+        app.teardown_request(_close_database)
+        routes: dict[str, Callable[..., ResponseReturnValue]] = {
             "/": self._today,
             "/findings": self._findings,
             f"/findings/{_NUMBER}": self._finding,
@@ -54,7 +54,8 @@ class FarmPage:
             "/photo": self._photo_form,
             "/<any(today, findings, zones, cameras):view>.csv": self._sheet,
             "/api/findings": self._api,
-        }.items():
+        }
+        for path, view in routes.items():
             app.get(path)(view)
         app.post("/review")(self._review)
         app.post("/treated")(self._treat_all)
@@ -243,6 +244,11 @@ class FarmPage:
         with self._hub.store.writing() as db:
             self._hub.cameras.retire(db, request.form.get("device", ""))
         return redirect("cameras", HTTPStatus.SEE_OTHER)
+
+
+def _close_database(_: BaseException | None) -> None:
+    if "db" in g:
+        g.pop("db").close()
 
 
 def _selection(show: str) -> views.Selection:
