@@ -1,11 +1,10 @@
-"""Time the page, the weather rules and `watch`, each on a small and a large input.
+"""Time the page and the weather rules, each on a small and a large input.
 
 python -m benchmarks.addons
 """
 
 import random
 import statistics
-import subprocess
 import tempfile
 import time
 from functools import partial
@@ -16,15 +15,10 @@ import cv2
 
 from leafscout.findings.advice import load_advice
 from leafscout.findings.weather import rules
-from leafscout.outputs.messages import encode
-from leafscout.outputs.mqtt.connection import Connection
-from leafscout.outputs.mqtt.settings import BrokerSettings
 from leafscout.service.web.addon import WebPage
 from leafscout.service.web.settings import WebSettings
 from leafscout.sources.drawn import draw_scene
-from testkit.broker import Broker
-from testkit.fake_station import FakeStation, a_finding, an_examined_frame
-from testkit.needs import LEAFSCOUT
+from testkit.fake_station import FakeStation, an_examined_frame
 
 
 def median_ms(work, times: int) -> float:
@@ -71,33 +65,7 @@ def weather() -> None:
         print(f"weather, {days} days of history: {median_ms(partial(assess, samples), 20):.1f} ms")
 
 
-def watch(folder: Path) -> None:
-    """Each finding is sent twice, a thousand at a time."""
-    advice = load_advice().for_finding("late_blight", True)
-    with Broker(folder) as broker, Connection(BrokerSettings(url=broker.url)) as sender:
-        sender.connected.wait()
-        sender.publish("leafscout/house1/status", "online", retain=True)
-        for thousands in (10, 100):
-            command = [*LEAFSCOUT, "watch", "--broker", broker.url, "--json"]
-            with subprocess.Popen(command, stdout=subprocess.PIPE) as watcher:
-                watcher.stdout.readline()
-                time.sleep(1)
-                began = time.perf_counter()
-                for batch in range(thousands):
-                    for number in range(1000):
-                        payload = encode(a_finding(message_id=f"{batch:032}{number:04}", advice=advice))
-                        for _ in range(2):
-                            sender.publish("leafscout/house1/cam0/detections", payload)
-                    for _ in range(1000):
-                        watcher.stdout.readline()
-                rate = 2000 * thousands / (time.perf_counter() - began)
-                peak_kb = Path(f"/proc/{watcher.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-                watcher.kill()
-            print(f"watch, {thousands},000 findings: {rate:,.0f} messages a second, {int(peak_kb) >> 10} MiB")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         page(Path(scratch))
         weather()
-        watch(Path(scratch))

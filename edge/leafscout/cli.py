@@ -62,7 +62,7 @@ class _Parser(argparse.ArgumentParser):
     """argparse repeats the words that it cannot place, and they may hold a password."""
 
     def error(self, message: str) -> NoReturn:
-        super().error(_redacted(_ALERT_ADDRESS.sub(r"\1***", message)))
+        super().error(_ALERT_ADDRESS.sub(r"\1***", _redacted(message)))
 
 
 def _redacted(text: str) -> str:

@@ -2,9 +2,10 @@
 
 import json
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timezone
+from statistics import median
 from typing import Any
 from urllib.parse import urlencode
 
@@ -19,6 +20,7 @@ from leafscout.outputs.maps import Mark
 URGENCY_COLOURS = "#c62828", "#b35c00", "#0067b1"
 SETTLED_COLOUR = "#5f6368"
 
+_NAMED_ZONES, _ZONE_COLOUR = 12, "#1f7a4d"
 _ENDINGS = {"gone": "No longer there", "left_view": "Out of view", "source_ended": "Out of view"}
 
 
@@ -66,29 +68,36 @@ def _note(db: Database, hub: Hub, row: sqlite3.Row) -> str | None:
     return f"Saved. {device} is told when it is back." if away else f"Saved, and on its way to {device}."
 
 
-def initials(name: str) -> str:
-    """Return two letters that stand for a disease on the map."""
-    return "".join(word[0] for word in name.split()[:2]).upper() or "?"
+def initials(labels: Iterable[str], book: AdviceBook) -> dict[str, str]:
+    """Return the letters that stand for each label on the map. Leaf mold and leaf miner get one more."""
+    words = {label: [*book.name_of(label).split(), "", ""] for label in sorted(set(labels))}
+    short = {label: (one[0][:1] + one[1][:1]).upper() or "?" for label, one in words.items()}
+    shared = Counter(short.values())
+    return {label: text + words[label][1][1:2] * (shared[text] > 1) for label, text in short.items()}
 
 
-def marks(rows: Iterable[sqlite3.Row], book: AdviceBook, asked: dict[str, str]) -> list[Mark]:
-    """Return a mark for each disease at each position, the most urgent first."""
-    spots = defaultdict(list)
+def marks(rows: Sequence[sqlite3.Row], book: AdviceBook, asked: dict[str, str]) -> list[Mark]:
+    """Return a mark for each disease at each position, the most urgent first. A few zones are named too."""
+    spots, zones, letters = defaultdict(list), defaultdict(list), initials((r["label"] for r in rows), book)
     for row in sorted(rows, key=lambda row: (row["standing"] != "to_do", row["urgency"])):
         spots[round(row["lat"], 5), round(row["lon"], 5), row["label"], row["zone"]].append(row)
+        zones[row["zone"]].append((row["lat"], row["lon"]))
     found = []
     for (_, _, label, zone), (first, *more) in spots.items():
-        name = book.name_of(label)
         several = f"findings?{urlencode(asked | {'zone': zone, 'label': label})}"
         found.append(
             Mark(
                 first["lat"],
                 first["lon"],
-                text=initials(name) + f" {len(more) + 1}" * bool(more),
+                text=letters[label] + f" {len(more) + 1}" * bool(more),
                 colour=URGENCY_COLOURS[first["urgency"]] if first["standing"] == "to_do" else SETTLED_COLOUR,
-                title=f"{name} in {zone}",
+                title=f"{book.name_of(label)} in {zone}",
                 href=several if more else f"findings/{first['id']}",
                 classes="" if first["identified"] else "hollow",
             )
         )
+    for zone, places in zones.items() if len(zones) <= _NAMED_ZONES else ():
+        lat, lon = map(median, zip(*places, strict=True))
+        link = f"findings?{urlencode(asked | {'zone': zone})}"
+        found.append(Mark(lat, lon, f" {zone[:14]} ", _ZONE_COLOUR, zone, link, classes="square hollow"))
     return found

@@ -56,21 +56,22 @@ def take_receipt(db: Database, ledger: Ledger, device: str, receipt: Receipt, no
 def send(
     db: Database,
     publish: Callable[[str, str, str], object],
-    willing: Collection[str],
+    unwilling: Collection[str],
     online: Collection[str],
     now_s: float,
 ) -> None:
     """Publish each finding's oldest unanswered decision, so that they are carried out in order.
 
-    A device that is away is sent it once, for the broker to keep, and again when it is back.
+    A device that is away is sent it once, for the broker to keep, and again when it is back. One
+    that is `unwilling` is sent nothing until review is turned on.
     """
     rows = db.execute(
         """SELECT d.*, finding_id, camera FROM decisions d JOIN findings f ON f.id = finding
-        WHERE NOT answered AND retry_s <= ? AND d.device IN (SELECT value FROM json_each(?))
+        WHERE NOT answered AND retry_s <= ? AND d.device NOT IN (SELECT value FROM json_each(?))
         AND (tries = 0 OR d.device IN (SELECT value FROM json_each(?)))
         AND d.id = (SELECT min(id) FROM decisions WHERE finding = d.finding AND NOT answered)
         ORDER BY d.id LIMIT ?""",
-        (now_s, json.dumps(list(willing)), json.dumps(list(online)), _AT_ONCE),
+        (now_s, json.dumps(list(unwilling)), json.dumps(list(online)), _AT_ONCE),
     ).fetchall()
     for row in rows:
         fields = ("finding_id", "decision", "label", "until", "time", "request_id")

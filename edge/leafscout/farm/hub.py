@@ -14,6 +14,7 @@ from leafscout.farm.cameras import Cameras
 from leafscout.farm.fleet import Fleet
 from leafscout.farm.ledger import Ledger
 from leafscout.farm.messages import Health, History, Message, Weather
+from leafscout.farm.scout import SCOUT
 from leafscout.farm.settings import FarmConfig
 from leafscout.farm.store import Database, Store, add_to
 from leafscout.farm.subscriber import Subscriber
@@ -158,8 +159,10 @@ class Hub:
         self.ledger.wake(db, now_s)
         news.forget_told(db, now_s, self._group_s)
         self._fetcher.fetch(db, cameras.reporting(), time.monotonic())
-        willing = {one.device for one in cameras.sights if not one.health or "review" in one.health.commands}
-        decisions.send(db, self._send_decision, willing, cameras.online(), now_s)
+        unwilling = {
+            one.device for one in cameras.sights if one.health and "review" not in one.health.commands
+        }
+        decisions.send(db, self._send_decision, unwilling | {SCOUT}, cameras.online(), now_s)
 
     def _ask_history(self, device: str, request: HistoryRequest) -> None:
         self.connection.publish(Topics(self._prefix, device).device("history/request"), encode(request), 1)

@@ -125,7 +125,7 @@ class Ledger:
             ),
             "review": review and encode(review),
             "until_s": review and review.until and seconds(review.until),
-            "treated": " ".join(one.time for one in reviews if one.decision == "treated"),
+            "treated": " ".join(sorted({one.time for one in reviews if one.decision == "treated"})),
         }
         _update(db, row["id"], changes)
         if (outbreak := (changes.get("zone", row["zone"]), label)) != (row["zone"], row["label"]):

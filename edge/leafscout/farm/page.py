@@ -38,7 +38,7 @@ class FarmPage:
             config.web,
             problems=lambda: health.problems(hub, alerts),
             metrics=lambda: health.metrics(hub, alerts),
-            filters={"name": hub.book.name_of, "iso": cards.iso, "initials": cards.initials},
+            filters={"name": hub.book.name_of, "iso": cards.iso},
             longest_upload=_LARGEST_PHOTO,
         )
         app = self.site.app
@@ -184,7 +184,7 @@ class FarmPage:
             drawn=len(rows),
             more=more,
             count=selection.count(self._db),
-            key=sorted({row["label"] for row in rows}),
+            key=cards.initials((row["label"] for row in rows), self._hub.book),
             colours=(*cards.URGENCY_COLOURS, cards.SETTLED_COLOUR),
         )
 
