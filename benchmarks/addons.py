@@ -8,6 +8,7 @@ import statistics
 import tempfile
 import time
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -15,10 +16,11 @@ import cv2
 
 from leafscout.findings.advice import load_advice
 from leafscout.findings.weather import rules
+from leafscout.outputs.outbox import Outbox
 from leafscout.service.web.addon import WebPage
 from leafscout.service.web.settings import WebSettings
 from leafscout.sources.drawn import draw_scene
-from testkit.fake_station import FakeStation, an_examined_frame
+from testkit.fake_station import FakeStation, a_finding, an_examined_frame
 
 
 def median_ms(work, times: int) -> float:
@@ -51,6 +53,28 @@ def page(folder: Path) -> None:
     site.close()
 
 
+def findings(folder: Path) -> None:
+    """The history is the real store, and the rest of the station a stand-in."""
+    advice, station = load_advice().for_finding("late_blight", True), FakeStation(folder)
+    site = WebPage(WebSettings(listen=0), load_advice())
+    site.start(station)
+
+    def ask(path: str) -> None:
+        with build_opener(ProxyHandler({})).open(site.url + path) as reply:
+            reply.read()
+
+    with Outbox(folder, 1e9, create=True) as outbox:
+        station.findings = outbox.findings
+        for first, last in pairwise((0, 100, 50_000)):
+            more = [
+                a_finding(message_id=f"{n}", finding_id=f"{n}", advice=advice) for n in range(first, last)
+            ]
+            outbox.add(more, ("cam0", ""), sent=True)
+            for path in ("state", "findings", "findings?show=treated"):
+                print(f"page, /{path} among {last:,} findings: {median_ms(partial(ask, path), 20):.0f} ms")
+    site.close()
+
+
 def weather() -> None:
     now, seeded = int(time.time()) // rules.SLOT_S, random.Random(0)
 
@@ -68,4 +92,5 @@ def weather() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         page(Path(scratch))
+        findings(Path(scratch))
         weather()

@@ -29,3 +29,9 @@ def test_glare_is_told_from_a_white_background(scene):
     on_paper[100:260, 200:440] = scene[100:260, 200:440]
     assert not measure_exposure(on_paper).explains(in_trouble=True)
     assert measure_exposure(cv2.convertScaleAbs(scene, alpha=3)).explains(in_trouble=True)
+
+
+def test_white_leaves_among_deep_shadows_are_glare():
+    leaves = np.random.default_rng(0).random((18, 32, 1)).repeat(20, 0).repeat(20, 1) < 0.45
+    frame = np.where(leaves, 255, (40, 70, 30)).astype(np.uint8)
+    assert measure_exposure(frame).explains(in_trouble=True)

@@ -27,8 +27,8 @@ _NOISE_STEP = 4
 _SMOOTHED = 4
 """How many times less noise there may seem to be between adjacent pixels, which a camera smooths."""
 _SAMPLE_PX = 64
-_CLIPPED = 250
-_GLARING, _BURNT = 0.4, 0.85
+_CLIPPED, _BLOCKS = 250, 16
+_GLARING, _BURNT = 0.3, 0.6
 """Shares that are clipped. Few training photographs reach the first, and none the second."""
 
 
@@ -40,7 +40,7 @@ class Exposure:
     darkest: float
     colour: float
     clipped: float
-    """The share of what is not white that has a clipped colour. White may be the sky, or paper."""
+    """The share whose green is clipped. Blocks that are clipped throughout, like sky or paper, are left out."""
 
     @property
     def fault(self) -> Reason | None:
@@ -63,8 +63,9 @@ def measure_exposure(image_rgb: Image) -> Exposure:
     high, low = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
     levels = np.sort(np.stack([high, low, high - low]).reshape(3, -1), kind="stable")
     tail = levels.shape[1] // 200
-    coloured = high[low <= _WASHED_OUT]
-    clipped = int(np.count_nonzero(coloured >= _CLIPPED)) / max(coloured.size, 1)
+    burnt = (sample[::2, ::2, 1] >= _CLIPPED).astype(np.float32)
+    blocks = cv2.resize(burnt, (_BLOCKS, _BLOCKS), interpolation=cv2.INTER_AREA)
+    clipped = float(blocks[blocks < 1].mean()) if blocks.min() < 1 else 1.0
     return Exposure(float(levels[0, -4 * tail]), float(levels[1, tail]), float(levels[2, -tail]), clipped)
 
 

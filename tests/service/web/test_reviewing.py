@@ -151,7 +151,7 @@ def test_lessons_are_taught_listed_exported_and_undone(browser, tmp_path):
         press(page.locator(".finding").first, "False alarm")
         says(page, ".finding", "✓ False alarm")
         page.get_by_role("link", name="Teach").click()
-        clear = page.get_by_role("button", name="The ticked ones are healthy")
+        clear = page.get_by_role("button", name="These are healthy")
         assert clear.is_disabled()
         page.locator(".patches label").first.click()
         clear.click()

@@ -57,7 +57,7 @@ def metrics(
         ("broker_connected", "Whether findings are reaching the broker", connected),
         ("clock_trusted", "Whether the wall clock can be believed", stats.clock_trusted),
         ("reload_failed", "Whether the last reload was refused", stats.reload_problem is not None),
-        ("lessons", "How many lessons the site has taught", stats.lessons),
+        ("lessons", "Healthy patches that the model has learned here", stats.lessons),
         ("temperature_celsius", "Of the hottest sensor on the board", stats.temperature_c),
         ("outbox_messages", "Messages that the broker has not acknowledged", stats.outbox.depth),
         ("outbox_unsaved_messages", "Those of them that are in memory only", stats.outbox.unsaved),

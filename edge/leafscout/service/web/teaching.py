@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from flask import redirect, request, send_file
 from werkzeug import Response
 
+from leafscout.learning.lessons import HEALTHY
 from leafscout.service.addons.base import Station
 from leafscout.service.web.findings import jpeg_reply
 from leafscout.service.web.labelled import LabelledPictures
@@ -55,7 +56,7 @@ class TeachingView:
     def _forget(self) -> Response:
         lesson = self._station.lessons.get(_lesson_id())
         self._station.forget(lesson.lesson_id)
-        if lesson.finding_id:
+        if lesson.finding_id and lesson.label == HEALTHY:
             self._labelled.remove(lesson.finding_id)
         return self._back()
 
