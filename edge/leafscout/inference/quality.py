@@ -40,7 +40,7 @@ class Exposure:
     darkest: float
     colour: float
     clipped: float
-    """The share whose green is clipped. Blocks that are clipped throughout, like sky or paper, are left out."""
+    """The share whose green is clipped, leaving out blocks that are wholly so, like sky or paper."""
 
     @property
     def fault(self) -> Reason | None:
