@@ -22,6 +22,7 @@ DEVICE_COMMANDS = {
     "history": "list a device's stored findings, or send them again",
     "survey": "turn a flight or a run into a map, a table and a report",
     "learn": "add or adapt classes from a few photographs",
+    "lessons": "list, forget or export what a site has taught its device",
     "info": "show a model's labels, working range and figures",
     "build": "compile TensorRT engines, or write their ONNX graphs",
     "doctor": "check this device, and say how to mend each problem",

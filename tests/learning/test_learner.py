@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from leafscout.core.errors import LeafscoutError
+from leafscout.inference.discriminants import Discriminants
 from leafscout.inference.model import load_model
+from leafscout.learning.fitting import Examples, fit_discriminants
 from leafscout.learning.learner import learn
 from leafscout.learning.memory import read_memory
 from testkit.painted import (
@@ -50,11 +52,35 @@ def test_only_prototypes_words_and_the_memory_change_and_the_same_way_each_time(
     old = painted_model()
     teach(tmp_path / "set").model.save(tmp_path / "new.leafscout")
     new = load_model(tmp_path / "new.leafscout")
-    assert [name for name in new.parts if new.parts[name] != old.parts[name]] == ["memory.npz"]
+    assert [name for name in new.parts if new.parts[name] != old.parts.get(name)] == [
+        "memory.npz",
+        "discriminants.npz",
+    ]
     assert np.array_equal(new.prototypes.vectors[:4], old.prototypes.vectors)
     assert new.manifest.labels == ("blight", "healthy", "mildew")
     assert "4 of mildew" in new.manifest.trained_on[-1]
     assert new.digest == teach(tmp_path / "set").model.digest
+
+
+def test_a_discriminant_vetoes_doubtful_leaves_that_lack_a_small_mark_of_the_class():
+    chance, spread = np.random.default_rng(0), np.array([5, 5, *[0.2] * 30])
+    memory, doubtful, marked = (chance.normal(size=(400, 32)) * spread for _ in range(3))
+    doubtful[:, 0] = marked[:, 0] = 3
+    marked[:, 2:] += 0.5
+    fitted = fit_discriminants(Examples(marked[:20], np.full(20, 4), np.ones(20)), memory, 0)
+    vetoed, passed = (fitted.applied(np.zeros((380, 1)), one[20:]) for one in (doubtful, marked))
+    assert vetoed.max() < -2 < 0 < passed.min() <= passed.max() < 1
+
+
+def test_a_detector_heeds_a_model_s_discriminants_and_refuses_ones_that_do_not_fit():
+    def vetoing(prototype):
+        return Discriminants(np.array([prototype]), np.zeros((1, 3)), np.array([-99.0])).added_to(
+            painted_model()
+        )
+
+    assert answers(vetoing(2), BROWN) != answers(vetoing(0), BROWN) == OLD_ANSWERS[:1]
+    with pytest.raises(LeafscoutError, match="do not fit"):
+        painted_detector(vetoing(4))
 
 
 def test_a_harmless_class_is_named_and_raises_no_alarm(tmp_path):
@@ -144,7 +170,7 @@ def test_unusable_and_stray_files_are_passed_over(tmp_path, caplog):
     [
         ([], [], "no subfolder with pictures"),
         (["."], [], "no subfolder with pictures"),
-        (["train/mildew"], [], "part of a data set"),
+        (["test/mildew"], [], "no labelled pictures for training"),
         (["mildew", "scorch"], [], "one picture in two classes"),
         (["mildew"], ["mildwe"], "neither a subfolder nor a label"),
         (["healthy leaves"], [], "would be learned as a disease"),

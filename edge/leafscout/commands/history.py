@@ -19,8 +19,7 @@ _ROW = "{:24}  {:10}  {:6}  {:23}  {:>10}  {:7}  {:8}  {}"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the options."""
-    parser.add_argument("--state-dir", type=Path, metavar="DIR", help="as for `leafscout run`")
-    add_config_option(parser)
+    add_state_options(parser)
     parser.add_argument("--camera", metavar="NAME", help="only this camera's")
     parser.add_argument("--since", type=moment, metavar="TIME", help="from 2027-06-01, or 2027-06-01T14:30Z")
     parser.add_argument("--until", type=moment, metavar="TIME", help="before this time; with no zone, local")
@@ -34,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     """List the chosen messages, oldest first, or queue them again."""
     from leafscout.outputs.outbox import Outbox
 
-    with Outbox(_state_dir(args)) as outbox:
+    with Outbox(state_dir_of(args)) as outbox:
         if args.resend:
             ids = [row.id for row, _ in _chosen(outbox, args)]
             outbox.queue_again(ids)
@@ -51,7 +50,14 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _state_dir(args: argparse.Namespace) -> Path:
+def add_state_options(parser: argparse.ArgumentParser) -> None:
+    """Add the two ways to name a state directory."""
+    parser.add_argument("--state-dir", type=Path, metavar="DIR", help="as for `leafscout run`")
+    add_config_option(parser)
+
+
+def state_dir_of(args: argparse.Namespace) -> Path:
+    """Return the state directory that those options name."""
     from leafscout.core.settings import ConfigPath, Settings
     from leafscout.core.settings_file import read_toml, validate
 

@@ -12,7 +12,12 @@ from leafscout.learning.learner import Learned, learn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, help="a subfolder of photographs for each class to add or adapt")
+    parser.add_argument(
+        "source",
+        type=Path,
+        help="a folder of class folders, a YOLO, COCO or VOC export, a video, or a state directory",
+    )
+    parser.add_argument("--label", help="the class of a whole video (default: healthy) or of a plain folder")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the model to write")
     parser.add_argument(
         "--harmless",
@@ -28,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _check_output(args.output, args.model, args.in_place)
     with open_detector(args) as detector:
-        learned = learn(detector, args.folder, args.harmless)
+        learned = learn(detector, args.source, args.harmless, args.label)
     try:
         learned.model.save(args.output)
     except OSError as error:

@@ -1,19 +1,21 @@
 """Knowing a dismissed leaf again, after the tracker has lost it."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import cv2
-import numpy as np
 
 from leafscout.core.arrays import Image
 from leafscout.core.boxes import Box, overlaps
 from leafscout.core.diagnosis import Diagnosis
+from leafscout.core.errors import PictureError
 from leafscout.core.images import size_of
 from leafscout.findings.finding import Finding
 from leafscout.findings.tracking.appearance import Appearance
 from leafscout.findings.tracking.association import SAME
 from leafscout.findings.tracking.tracker import has_grown, is_other_disease
 from leafscout.inference.results import Detection
+from leafscout.sources.pictures import decode_bytes
 
 _SAME_PLACE = 0.5
 
@@ -36,10 +38,9 @@ def dismissed_as(
             0
         ] >= _SAME_PLACE
         if here and not has_changed(old, detection) and (jpeg := picture_of(old.finding_id)):
-            then = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
-            if then is not None:
-                size_wh = patch[2] - patch[0], patch[3] - patch[1]
-                then = cv2.resize(cv2.cvtColor(then, cv2.COLOR_BGR2RGB), size_wh)
-                if Appearance(then, (0, 0, *size_wh)).compare(Appearance(image_rgb, patch))[0] >= SAME:
+            size_wh = patch[2] - patch[0], patch[3] - patch[1]
+            with suppress(PictureError):
+                then = Appearance(cv2.resize(decode_bytes(jpeg, ""), size_wh), (0, 0, *size_wh))
+                if then.compare(Appearance(image_rgb, patch))[0] >= SAME:
                     return old
     return None

@@ -14,6 +14,7 @@ from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.images import size_of
 from leafscout.inference.backends import open_engine
 from leafscout.inference.canopy import measure_canopy
+from leafscout.inference.discriminants import Discriminants
 from leafscout.inference.engine import BACKENDS, PRECISIONS, Backend, Engine, PatchOutputs, Precision
 from leafscout.inference.levels import plan_levels
 from leafscout.inference.model import Model, load_model
@@ -54,7 +55,7 @@ class Detector:
         self.model = model if isinstance(model, Model) else load_model(model)
         self.leaf_px = leaf_px or self.model.manifest.leaf_px
         """Leaves this wide are looked for in every frame."""
-        self._fixed_px = leaf_px
+        self._fixed_px, self._discriminants = leaf_px, Discriminants.of(self.model)
         self.engine = open_engine(self.model, backend, precision) if isinstance(backend, str) else backend
         self._lock = threading.Lock()
 
@@ -116,6 +117,7 @@ class Detector:
         if not candidates:
             return []
         outputs, adapt = self.engine.classify([c.patch for c in candidates]), self.adaptation
+        outputs = replace(outputs, scores=self._discriminants.applied(outputs.scores, outputs.embedding))
         return predictions_of(self.model, candidates, adapt(outputs) if adapt else outputs)
 
 

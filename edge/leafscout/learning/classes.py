@@ -1,54 +1,23 @@
-"""Which classes a folder teaches, and the manifest that has them."""
+"""The classes that are taught, and the manifest that has them."""
 
 import difflib
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.labels import NO_LEAF_LABEL, label_for
 from leafscout.core.terminal import printable
 from leafscout.inference.model import FIRST_LABEL, NO_LEAF, Manifest
-from leafscout.sources.listing import list_pictures
-
-_SET_LAYOUT = frozenset({"train", "val", "valid", "validation", "test", "images"})
 
 _log = logging.getLogger(__name__)
-
-
-def read_classes(folder: Path, manifest: Manifest) -> dict[str, list[Path]]:
-    """Return the pictures of each subfolder by label. Two spellings of one label are merged."""
-    if not folder.is_dir():
-        raise LeafscoutError(f"{printable(folder)} is not a folder: name one with a subfolder for each class")
-    classes, loose = defaultdict(list), 0
-    for path in list_pictures(folder):
-        name, *rest = path.relative_to(folder).parts
-        if rest:
-            classes[_label(name, manifest)].append(path)
-        else:
-            loose += 1
-    if not classes:
-        raise LeafscoutError(
-            f"{printable(folder)} has no subfolder with pictures: "
-            f"put those of each class in their own, such as {printable(folder / 'healthy')}"
-        )
-    if layout := sorted(_SET_LAYOUT & classes.keys() - set(manifest.labels)):
-        raise LeafscoutError(
-            f"{printable(folder / layout[0])} is part of a data set, not a class: "
-            "name the folder that holds the class folders"
-        )
-    if loose:
-        _log.warning("left out for lying in no class's subfolder: %d of the pictures", loose)
-    return dict(classes)
 
 
 def extend_manifest(manifest: Manifest, taught: Iterable[str], harmless_names: Sequence[str]) -> Manifest:
     """Append the new labels, so that the old ones keep their numbers. A new label is a problem by default."""
     added = [label for label in taught if label not in (*manifest.labels, NO_LEAF_LABEL)]
     labels = (*manifest.labels, *added)
-    harmless = {_label(name, manifest) for name in harmless_names}
+    harmless = {own_label(name, manifest) for name in harmless_names}
     if unknown := sorted(harmless - {*labels, NO_LEAF_LABEL}):
         raise LeafscoutError(
             f"--harmless {unknown[0]} is neither a subfolder nor a label: check its spelling"
@@ -74,7 +43,7 @@ def class_numbers(manifest: Manifest) -> Mapping[str, int]:
     return {NO_LEAF_LABEL: NO_LEAF} | {label: FIRST_LABEL + i for i, label in enumerate(manifest.labels)}
 
 
-def _label(name: str, manifest: Manifest) -> str:
+def own_label(name: str, manifest: Manifest) -> str:
     """Return the model's own spelling of a class's name, if it has one."""
     if name in manifest.labels:
         return name

@@ -15,7 +15,7 @@ from leafscout.inference.model import UNNAMED, Manifest, Model
 from leafscout.inference.results import Result
 from leafscout.inference.verdict import class_probabilities, conclude, predictions_of
 from leafscout.learning.examples import Study
-from leafscout.learning.prototypes import HeadFunction
+from leafscout.learning.prototypes import HeadFunction, scoring_as
 
 _FOLDS = 4
 
@@ -83,7 +83,7 @@ def judge_again(model: Model, head: HeadFunction, study: Study) -> Result:
             np.stack([r.embedding for r in predictions]),
             np.stack([r.maps for r in predictions]),
         )
-        scores, placed = head(embedding, model.prototypes)
+        scores, placed = scoring_as(model, head)(embedding, model.prototypes)
         predictions = predictions_of(
             model, study.scan.candidates, PatchOutputs(scores, embedding, placed, maps)
         )
@@ -116,7 +116,9 @@ def _unchanged(old: Model, new: Model, head: HeadFunction, memory: Floats) -> li
     """Compare the answers for the patches to which the old model gave a definite class."""
     if not len(memory):
         return []
-    was, now = (class_probabilities(head(memory, m.prototypes)[0], m.prototypes) for m in (old, new))
+    was, now = (
+        class_probabilities(scoring_as(m, head)(memory, m.prototypes)[0], m.prototypes) for m in (old, new)
+    )
     definite = (was.max(axis=1) > 0.5) & (was.argmax(axis=1) != UNNAMED)
     same: list[bool] = (was.argmax(axis=1) == now.argmax(axis=1))[definite].tolist()
     return same

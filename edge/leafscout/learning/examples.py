@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.terminal import printable, progress
 from leafscout.inference.detector import Detector
 from leafscout.inference.results import BLIND_REASONS, Prediction, Scan
-from leafscout.sources.pictures import load_picture, orient, unreadable
+from leafscout.learning.pictures import Picture
+from leafscout.sources.pictures import orient, unreadable
 
 _ORIENTATIONS = (2, 6, 3, 7, 4, 8, 5)
 """EXIF's turns and mirrorings, the most different first."""
@@ -38,32 +38,32 @@ class Study:
 
 
 def study_all(
-    detector: Detector, classes: Mapping[str, Sequence[Path]], problems: Sequence[str]
+    detector: Detector, classes: Mapping[str, Sequence[Picture]], problems: Sequence[str]
 ) -> tuple[list[Study], int]:
     """Return a study of each distinct photograph, and how many could not be used."""
     studies, unusable = [], 0
-    seen: dict[bytes, tuple[str, Path]] = {}
-    for label, path in progress([(label, path) for label, paths in classes.items() for path in paths]):
+    seen: dict[bytes, tuple[str, Picture]] = {}
+    for label, picture in progress([(label, one) for label, pictures in classes.items() for one in pictures]):
         try:
-            image = np.ascontiguousarray(load_picture(path))
-            first_label, first = seen.setdefault(hashlib.sha256(image.data).digest(), (label, path))
+            image = np.ascontiguousarray(picture.load())
+            first_label, first = seen.setdefault(hashlib.sha256(image.data).digest(), (label, picture))
             if first_label != label:
                 raise LeafscoutError(
-                    printable(f"{first} and {path} are one picture in two classes: remove one")
+                    printable(f"{first.name} and {picture.name} are one picture in two classes: remove one")
                 )
-            if first == path:
+            if first is picture:
                 budget = _PATCHES_A_CLASS / len(classes[label])
-                studies.append(_study(detector, image, path, label, label in problems, budget))
+                studies.append(_study(detector, image, picture.name, label, label in problems, budget))
         except PictureError as error:
             _log.warning("%s", error)
             unusable += 1
     return studies, unusable
 
 
-def _study(detector: Detector, image: Image, path: Path, label: str, problem: bool, budget: float) -> Study:
+def _study(detector: Detector, image: Image, name: str, label: str, problem: bool, budget: float) -> Study:
     scan = detector.scan(image)
     if scan.reason in BLIND_REASONS and not scan.candidates:
-        raise unreadable(path, f"it cannot be judged ({scan.reason}): take it again")
+        raise unreadable(name, f"it cannot be judged ({scan.reason}): take it again")
     predictions = detector.examine(scan.candidates)
     examples, spent = _showing(detector, predictions, problem), max(len(predictions), 2)
     for turns, orientation in enumerate(_ORIENTATIONS, 1):

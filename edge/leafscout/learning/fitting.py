@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leafscout.core.arrays import Floats, Ints
+from leafscout.inference.discriminants import Discriminants
 from leafscout.inference.model import Prototypes
 from leafscout.inference.verdict import class_probabilities
 from leafscout.learning.prototypes import HeadFunction, appended, odds_of, unit
@@ -21,6 +22,10 @@ _MOMENTUM = 0.5
 _BALANCING_ROUNDS = 12
 _KEEP = 4.0
 """The weight of the whole memory, where the examples of one class together have 1."""
+_SHRINKAGE = 1.0
+"""What is added to the memory's variance in every direction, in units of the mean variance."""
+_STEEPNESS, _NEUTRAL = 8.0, 0.6
+"""A discriminant rises by the first from the memory's mean to the examples', and is zero this far along."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,17 @@ def fit_prototypes(head: HeadFunction, old: Prototypes, examples: Examples, memo
         momentum = _MOMENTUM * momentum + unit(slopes - vectors * (slopes * vectors).sum(1, keepdims=True))
         vectors, offsets = unit(vectors + _FIRST_STEP * step / _STEPS * momentum), offsets + raised
     return appended(old, vectors, offsets, classes)
+
+
+def fit_discriminants(examples: Examples, memory: Floats, first_prototype: int) -> Discriminants:
+    """Return Fisher's discriminant against the memory, for each prototype that `fit_prototypes` adds."""
+    classes, centre, spread = np.unique(examples.classes), memory.mean(axis=0), np.cov(memory.T)
+    own = (examples.classes[:, None] == classes) * examples.weights[:, None]
+    apart = (own / own.sum(axis=0)).T @ examples.embeddings - centre
+    weights = np.linalg.solve(spread + _SHRINKAGE * spread.diagonal().mean() * np.eye(len(centre)), apart.T).T
+    weights *= _STEEPNESS / (weights * apart).sum(axis=1, keepdims=True)
+    numbers = first_prototype + np.arange(len(classes))
+    return Discriminants(numbers, weights, -weights @ centre - _STEEPNESS * _NEUTRAL)
 
 
 def _blends(memory: Floats) -> Floats:

@@ -16,13 +16,14 @@ from leafscout.core.terminal import printable
 from leafscout.inference.cpu import Head
 from leafscout.inference.detector import Detector
 from leafscout.inference.model import UNNAMED, Manifest, Model
-from leafscout.learning.classes import class_numbers, extend_manifest, read_classes
+from leafscout.learning.classes import class_numbers, extend_manifest
 from leafscout.learning.estimate import Estimate, cross_validate
 from leafscout.learning.examples import Study, study_all
 from leafscout.learning.false_alarms import suppress_false_alarms
-from leafscout.learning.fitting import Examples, fit_prototypes
+from leafscout.learning.fitting import Examples, fit_discriminants, fit_prototypes
 from leafscout.learning.memory import forget, read_memory, with_memory
-from leafscout.learning.prototypes import HeadFunction
+from leafscout.learning.pictures import read_classes
+from leafscout.learning.prototypes import HeadFunction, scoring_as
 
 _ENOUGH_PHOTOS = 10
 _REMEMBERED_A_CLASS = 60
@@ -40,15 +41,17 @@ class Learned:
     """How many photographs could not be read or judged."""
 
 
-def learn(detector: Detector, folder: Path, harmless: Sequence[str] = ()) -> Learned:
-    """Add or adapt one class of the detector's model for each subfolder."""
+def learn(
+    detector: Detector, source: Path, harmless: Sequence[str] = (), label: str | None = None
+) -> Learned:
+    """Add or adapt one class of the detector's model for each label of the source's pictures."""
     model = detector.model
-    classes = read_classes(folder, model.manifest)
+    classes = read_classes(source, model.manifest, label)
     manifest = extend_manifest(model.manifest, classes, harmless)
     memory, head = read_memory(model), Head(model)
     studies, unusable = study_all(detector, classes, manifest.problems)
-    for label in classes:
-        _check_class(label, [study for study in studies if study.label == label], model.manifest)
+    for name in classes:
+        _check_class(name, [study for study in studies if study.label == name], model.manifest)
 
     fit = partial(_fit, model, head, manifest)
     memory = forget(memory, [embedding for study in studies for embedding in study.examples])
@@ -62,7 +65,7 @@ def _fit(
 ) -> Model:
     """Adapt the harmless classes that the model has, then teach the others. Neither undoes the other."""
     numbers, prototypes = class_numbers(manifest), old.prototypes
-    known = class_numbers(old.manifest)
+    known, head = class_numbers(old.manifest), scoring_as(old, head)
     harmless = [label for label in known if label not in manifest.problems]
     for label in harmless:
         if examples := [e for study in studies if study.label == label for e in study.examples]:
@@ -77,9 +80,10 @@ def _fit(
     # Each photograph has the same weight, however many patches it has.
     taught = [study for study in studies if study.label not in harmless]
     if rows := [(e, numbers[s.label], 1 / len(s.examples)) for s in taught for e in s.examples]:
-        prototypes = fit_prototypes(
-            head, prototypes, Examples(*map(np.array, zip(*rows, strict=True))), memory
-        )
+        shown = Examples(*map(np.array, zip(*rows, strict=True)))
+        discriminants = fit_discriminants(shown, memory, len(prototypes.classes))
+        prototypes = fit_prototypes(head, prototypes, shown, memory)
+        return discriminants.added_to(replace(old, manifest=manifest, prototypes=prototypes))
     return replace(old, manifest=manifest, prototypes=prototypes)
 
 

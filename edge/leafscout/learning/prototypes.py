@@ -7,10 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leafscout.core.arrays import Floats
-from leafscout.inference.model import Prototypes
+from leafscout.inference.discriminants import Discriminants
+from leafscout.inference.model import Model, Prototypes
 
 HeadFunction: TypeAlias = Callable[[Floats, Prototypes], tuple[Floats, Floats]]
 """From embeddings to `scores` and `placed`, as `PatchOutputs` has them."""
+
+
+def scoring_as(model: Model, head: HeadFunction) -> HeadFunction:
+    """Return the head with a model's discriminants. It takes that model's prototypes, and any after them."""
+    discriminants = Discriminants.of(model)
+
+    def score(embedding: Floats, prototypes: Prototypes) -> tuple[Floats, Floats]:
+        scores, placed = head(embedding, prototypes)
+        return discriminants.applied(scores, embedding), placed
+
+    return score
 
 
 def appended(old: Prototypes, vectors: Floats, offsets: ArrayLike, classes: ArrayLike) -> Prototypes:

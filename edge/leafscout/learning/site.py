@@ -19,7 +19,7 @@ from leafscout.inference.model import FIRST_LABEL, Model
 from leafscout.inference.verdict import problem_classes
 from leafscout.learning.false_alarms import MOST_LOST
 from leafscout.learning.memory import read_memory
-from leafscout.learning.prototypes import unit
+from leafscout.learning.prototypes import scoring_as, unit
 
 _NEAR_COPY = 0.9
 """The cosine between two views of one leaf. Different leaves seldom reach it."""
@@ -79,7 +79,7 @@ def fit_site(
     model: Model, healthy: Sequence[Floats], confirmed: Sequence[Floats]
 ) -> tuple[Site | None, list[bool]]:
     """Return the correction, and which of the healthy patches it learned from. Each is views x width."""
-    manifest, classes, head = model.manifest, model.prototypes.classes, Head(model)
+    manifest, classes, head = model.manifest, model.prototypes.classes, scoring_as(model, Head(model))
     harmless = [label for label in manifest.labels if label not in manifest.problems]
     is_problem, memory = np.isin(classes, problem_classes(manifest)), read_memory(model)
 

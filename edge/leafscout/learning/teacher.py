@@ -3,24 +3,24 @@
 import logging
 import threading
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
-import cv2
 import numpy as np
 
 from leafscout.core.arrays import Floats, Image
-from leafscout.core.errors import LeafscoutError
+from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.images import size_of
 from leafscout.inference.cpu import CpuEngine
 from leafscout.inference.detector import Detector
 from leafscout.inference.engine import Engine
 from leafscout.learning.lessons import HEALTHY, Effect, Lesson, Lessons
 from leafscout.learning.site import fit_site
-from leafscout.sources.pictures import orient
+from leafscout.sources.pictures import decode_bytes, orient
 
 log = logging.getLogger(__name__)
 
 _VIEWS = 4
+_HEAD_START_S = 15.0
 _POLL_S = 2.0
 """Another process may have changed the file."""
 
@@ -42,7 +42,7 @@ class Teacher:
     def __init__(self, detector: Detector, lessons: Lessons) -> None:
         self._detector, self._lessons = detector, lessons
         self._taught: list[int] = []
-        self._stopping = threading.Event()
+        self._stopping, self._caught_up = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="teacher", daemon=True)
         self.learned = 0
         """How many healthy patches the detector has learned from."""
@@ -51,8 +51,9 @@ class Teacher:
         detector.adaptation = None
 
     def start(self) -> None:
-        """Start the thread."""
+        """Start the thread, and give it time to learn what is there. A new model may need longer."""
         self._thread.start()
+        self._caught_up.wait(_HEAD_START_S)
 
     def stop(self) -> None:
         """End the thread. What it has not learned yet, the next run does."""
@@ -76,12 +77,11 @@ class Teacher:
         self.revised.set()
 
     def _run(self) -> None:
-        while True:
+        while not self._stopping.is_set():
+            self.catch_up()
+            self._caught_up.set()
             self._lessons.changed.wait(_POLL_S)
             self._lessons.changed.clear()
-            if self._stopping.is_set():
-                return
-            self.catch_up()
 
     def _learn(self, lessons: Sequence[Lesson]) -> None:
         if not any(lesson.label == HEALTHY for lesson in lessons):
@@ -115,11 +115,8 @@ class Teacher:
             network = f"{model.identity} {engine.info.precision}"
             known, new = self._lessons.embeddings(network), {}
             for number in (lesson.lesson_id for lesson in lessons if lesson.lesson_id not in known):
-                jpeg = None if self._stopping.is_set() else self._lessons.picture(number)
-                if (
-                    jpeg
-                    and (bgr := cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)) is not None
-                ):
-                    new[number] = views_of(engine, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
+                if not self._stopping.is_set() and (jpeg := self._lessons.picture(number)):
+                    with suppress(PictureError):
+                        new[number] = views_of(engine, decode_bytes(jpeg, ""))
         self._lessons.note(network, new, {})
         return {number: views.reshape(_VIEWS, -1) for number, views in (known | new).items()}

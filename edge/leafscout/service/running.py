@@ -121,9 +121,8 @@ class _Service:
             stack.callback(addons.close)
             addons.start(device)
             with suppress(AbandonedError):
-                self._jobs.run(device.teacher.catch_up)
-                device.teacher.start()
                 stack.callback(device.teacher.stop)
+                self._jobs.run(device.teacher.start)
                 loop = Loop(device, cameras, self._supervisor, self._jobs, self._stop, self.reloader)
                 if len(self._setups) > 1:
                     self._keep_only(slice(1, None))

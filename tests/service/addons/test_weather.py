@@ -25,7 +25,8 @@ SETTINGS = {
 class Farm:
     """The add-on, with sensors and clocks that the test moves."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, settings=SETTINGS):
+        self.settings = WeatherSettings(**settings)
         self.folder, self.wall_s = folder, datetime(2026, 7, 1).timestamp()
         self.boot()
 
@@ -33,7 +34,7 @@ class Farm:
         self.uptime_s = 0.0
         self.station = FakeStation(self.folder)
         self.link = self.station.link
-        self.addon = Weather(WeatherSettings(**SETTINGS), lambda: self.wall_s, lambda: self.uptime_s)
+        self.addon = Weather(self.settings, lambda: self.wall_s, lambda: self.uptime_s)
         self.addon.start(self.station)
 
     def wait(self, hours, **payloads):
@@ -187,3 +188,14 @@ def test_version_1_opens_and_a_newer_one_is_refused(tmp_path):
     assert old.standing == {"temperature": Standing(21.5, 6900)}
     with pytest.raises(LeafscoutError, match="upgrade leafscout"):
         History(tmp_path / "w")
+
+
+def test_a_zone_has_its_own_risk_and_history_and_borrows_the_sensors_that_it_lacks(tmp_path):
+    farm = Farm(tmp_path, {"temperature": "t", "humidity": "h", "zones": {"../bay 2": {"humidity": "h2"}}})
+    farm.wait(25, t=18, h=50, h2=95)
+    farm.boot()
+    zone = farm.report["zones"]["../bay 2"]
+    assert (farm.levels[2], zone["risk"]["leaf_mold"]["level"]) == ("low", "high")
+    assert zone["readings"] == {"temperature": 18, "humidity": 95}
+    found = [farm.addon.enrich(a_finding(zone=name), None) for name in ("../bay 2", "bay 3", None)]
+    assert [one.readings["humidity"] for one in found] == [95, 50, 50]
