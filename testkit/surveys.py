@@ -9,8 +9,8 @@ import cv2
 from leafscout.findings.advice import load_advice
 from leafscout.geo.pose import Position
 from leafscout.outputs.footprints import Footprint
+from leafscout.survey import writing
 from leafscout.survey.sightings import Sighting
-from leafscout.survey.writing import surveying
 from testkit.flight import lat_lon
 from testkit.painted import BROWN, GREEN, paint
 
@@ -64,13 +64,15 @@ def a_sighting(east, north, origin=HOME, of="leaf", accuracy_m=0.2, **changes):
     )
 
 
-def write_survey(folder, sightings=(), footprints=(), jpeg=None):
+def write_survey(folder, sightings=(), footprints=(), jpeg=None, **wishes):
     """Write a survey of made-up sightings. A list among them is one picture's."""
-    with surveying(folder, load_advice(), margin_m=1.0) as tally:
+
+    def fill(tally):
         for footprint in footprints:
             tally.add_frame(footprint)
         for picture in sightings:
             tally.add_sightings(
                 [(one, jpeg) for one in (picture if isinstance(picture, list) else [picture])]
             )
-    return tally
+
+    return writing.write_survey(folder, writing.Wishes(load_advice(), **wishes), fill).tally

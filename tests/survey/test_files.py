@@ -3,8 +3,7 @@ import shapefile
 import shapely
 from shapely.geometry import shape
 
-from leafscout.findings.advice import load_advice
-from leafscout.survey.writing import surveying
+from leafscout.core.errors import LeafscoutError
 from testkit.flight import HEMISPHERES, lat_lon
 from testkit.surveys import HOME, a_footprint, a_sighting, features, rows, write_survey
 
@@ -92,15 +91,27 @@ def test_a_new_survey_removes_the_last_ones_files_and_no_others(tmp_path):
     mine = [tmp_path / "zones-mine.shp", tmp_path / "finding-pictures" / "mine.jpg"]
     for path in mine:
         path.touch()
-    write_survey(tmp_path)
+    write_survey(tmp_path, footprints=[a_footprint(0, 0)])
     assert sorted([*tmp_path.glob("zones-*"), *tmp_path.rglob("*.jpg")]) == sorted(mine)
     assert features(tmp_path) == features(tmp_path, "zones.geojson") == []
 
 
-def test_an_interrupted_survey_leaves_the_last_one_whole(tmp_path):
+def interrupted():
+    yield a_sighting(9, 9)
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("sightings", "footprints", "error"),
+    [
+        (interrupted(), [], KeyboardInterrupt),
+        ([], [], LeafscoutError),
+        ([], [a_footprint(0, 0, "no_leaf", "dark")], LeafscoutError),
+    ],
+)
+def test_a_failed_survey_leaves_the_last_one_whole(tmp_path, sightings, footprints, error):
     write_survey(tmp_path, [a_sighting(0, 0)], jpeg=b"jpeg")
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
-    with pytest.raises(KeyboardInterrupt), surveying(tmp_path, load_advice(), 1.0) as tally:
-        tally.add_sightings([(a_sighting(9, 9), b"other")])
-        raise KeyboardInterrupt
+    with pytest.raises(error):
+        write_survey(tmp_path, sightings, footprints, b"other")
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before

@@ -1,10 +1,12 @@
 """The whole command on simulated flights, with a toy model that knows brown from green."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapely
+from PIL.ExifTags import Base
 from shapely.geometry import shape
 
 from leafscout.cli import main
@@ -14,8 +16,10 @@ from leafscout.findings.georeferencing import view_of
 from leafscout.findings.tracking.patches import KeptPatch
 from leafscout.geo.pose import Pose
 from leafscout.geo.settings import Mount, PositionSettings
+from leafscout.inference.canopy import Canopy
 from leafscout.inference.results import Candidate
 from leafscout.outputs.footprints import FootprintLog, read_footprints, unread_footprint
+from leafscout.outputs.outbox import Outbox
 from leafscout.service import running
 from leafscout.service.config import load_config
 from testkit.fake_station import a_frame
@@ -102,6 +106,7 @@ def video(tmp_path):
 def test_a_video_with_subtitles(tmp_path, video):
     assert survey(video, "-o", tmp_path / "out") == 0
     assert_each_once(tmp_path / "out", TARGETS[::2])
+    assert rows(tmp_path / "out", "unconfirmed.csv") == []
 
 
 def test_a_video_whose_frames_are_too_far_apart_to_confirm_a_leaf(tmp_path, video):
@@ -120,8 +125,9 @@ def test_the_state_directory_of_a_run(tmp_path, video, monkeypatch):
     assert_each_once(tmp_path / "out", TARGETS[::2])
     assert all(row["picture"] and row["camera"] == "cam0" for row in rows(tmp_path / "out"))
     assert state_at(tmp_path / "out", 0, 4.2) == ["healthy"]
-    survey(tmp_path / "state", "-o", tmp_path / "out", "--since", "2999-01-01")
-    assert rows(tmp_path / "out") == rows(tmp_path / "out", "pictures.csv") == []
+    assert rows(tmp_path / "out", "unconfirmed.csv") == []
+    survey(tmp_path / "state", "-o", tmp_path / "none", "--since", "2999-01-01")
+    assert rows(tmp_path / "none") == rows(tmp_path / "none", "pictures.csv") == []
 
 
 def test_masked_ground_is_not_healthy(tmp_path, video):
@@ -166,6 +172,49 @@ def test_pictures_without_a_pose_a_position_or_pixels(tmp_path):
     assert all(name in (tmp_path / "report.html").read_text() for name in ("b nowhere.jpg", "c broken.jpg"))
 
 
+def test_a_leaf_in_one_frame_of_a_video_is_listed_as_unconfirmed(tmp_path, capsys):
+    shots = [Shot(0, n / 20, size_wh=SMALL) for n in range(12)]
+    write_subtitles(tmp_path / "DJI_0001.SRT", shots, HOME, fps=5)
+    frames = (painted_view(shot, TARGETS[:1] * (n == 6)) for n, shot in enumerate(shots))
+    video = write_video(tmp_path / "DJI_0001.MP4", frames, fps=5)
+    survey(video, "-o", tmp_path / "out")
+    assert capsys.readouterr().out.startswith("1 unconfirmed sighting.")
+    (row,) = rows(tmp_path / "out", "unconfirmed.csv")
+    assert distance_m((float(row["lat"]), float(row["lon"])), lat_lon(HOME, *TARGETS[0])) < 0.25
+    html = (tmp_path / "out" / "report.html").read_text()
+    assert 'id="fU1"' in html and "No disease found" not in html
+
+
+def test_a_runs_diseased_frames_with_no_finding_are_listed(tmp_path):
+    with Outbox(tmp_path, create=True):
+        log = FootprintLog(tmp_path, 10**6)
+    for footprint in (a_footprint(0, 0), a_footprint(3, 0, "diseased")):
+        log.add(replace(footprint, canopy=Canopy(0.5, 0.25)), 0)
+    log.close()
+    survey(tmp_path, "-o", tmp_path / "out")
+    assert len(rows(tmp_path / "out", "unconfirmed.csv")) == 1
+    assert {cell["properties"]["yellow"] for cell in features(tmp_path / "out", "canopy.geojson")} == {0.25}
+
+
+def test_a_card_that_cannot_be_read_does_not_replace_a_survey(tmp_path):
+    survey(fly(tmp_path / "in", [Shot(0, 0)], TARGETS[:1]), "-o", tmp_path / "out")
+    (tmp_path / "in" / "DJI_0000.JPG").write_bytes(b"\xff\xd8\xff")
+    assert survey(tmp_path / "in", "-o", tmp_path / "out")
+    assert len(rows(tmp_path / "out")) == 1
+
+
+def test_a_finding_with_no_position_has_the_fields_time_and_its_neighbours(tmp_path):
+    fly(tmp_path / "in", [Shot(0, 0), Shot(0, 1), Shot(0, 2)], [])
+    zone = {Base.OffsetTimeOriginal: "-07:00"}
+    save_photo(tmp_path / "in" / "DJI_0001.JPG", painted_view(Shot(0, 0), TARGETS[:1]), camera=zone)
+    for words, time in ([], "2026-07-14 16:30:00"), (["--timezone", "America/Los_Angeles"], "09:30:00"):
+        survey(tmp_path / "in", "-o", tmp_path, *words)
+        card = (tmp_path / "report.html").read_text().partition('id="f1"')[2]
+        assert all(said in card for said in (time, "After DJI_0000.JPG, at 45.0", "Before DJI_0002.JPG"))
+    survey(tmp_path / "in" / "DJI_0001.JPG", "-o", tmp_path)
+    assert "2026-07-14 09:30:00" in (tmp_path / "report.html").read_text()
+
+
 def test_options_supply_what_the_files_lack(tmp_path):
     save_photo(tmp_path / "a.jpg", painted_view(Shot(0, 0, yaw=90), TARGETS[:1]), HOME)
     survey(tmp_path / "a.jpg", "-o", tmp_path, "--height", 3, "--canopy", 1, "--fov", 71.6, "--heading", 90)
@@ -194,6 +243,8 @@ def test_a_survey_inside_its_own_input_gives_the_same_again(tmp_path):
         (["a.jpg", "-o", "a.jpg"], "give -o another folder"),
         (["a.jpg", "-o", "out", "--height", "2,5"], "give a number from 0.2"),
         (["a.jpg", "-o", "out", "--since", "monday"], "such as 2026-07-14"),
+        (["a.jpg", "-o", "out", "--since-survey", "empty"], "holds no survey"),
+        (["a.jpg", "-o", "out", "--timezone", "Mars/Olympus"], "such as Europe/Rome"),
     ],
 )
 def test_bad_input_gets_one_line(tmp_path, words, message):

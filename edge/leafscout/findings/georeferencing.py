@@ -138,7 +138,7 @@ def view_of(
 
     Ground on which a grown leaflet is narrower than `range_px` is too far to be called healthy.
     """
-    height_m, focal_px = _height_m(pose, mount), _focal_px(pose, mount, size_wh)
+    height_m, focal_px = _height_m(pose, mount), focal_px_of(pose, mount, size_wh)
     view = GroundView(zone=mount.zone or settings.zone)
     if pose:
         pose = _at_the_lens(pose, mount)
@@ -182,7 +182,8 @@ def _height_m(pose: Pose | None, mount: Mount) -> float | None:
     return height_m if height_m is not None and height_m >= _LEAST_HEIGHT_M else None
 
 
-def _focal_px(pose: Pose | None, mount: Mount, size_wh: Size) -> float | None:
+def focal_px_of(pose: Pose | None, mount: Mount, size_wh: Size) -> float | None:
+    """Return the focal length in pixels, if the configuration or the pose gives it."""
     if mount.fov_deg:
         return focal_of_view(mount.fov_deg) * max(size_wh)
     if pose and pose.focal:

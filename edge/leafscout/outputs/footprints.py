@@ -23,6 +23,7 @@ from leafscout.findings.pipeline import Examined
 from leafscout.findings.tracking.patches import KeptPatch
 from leafscout.geo.earth import Plane
 from leafscout.geo.pose import LatLon
+from leafscout.inference.canopy import Canopy
 from leafscout.inference.results import Reason, Verdict
 from leafscout.outputs.messages import encode
 
@@ -57,6 +58,7 @@ class Footprint:
     """Parts of that ground that were painted over."""
     unread: bool = False
     """This is no frame, but a suspicious patch that was never read. No other frame makes it healthy."""
+    canopy: Canopy | None = None
 
 
 def footprint_of(examined: Examined) -> Footprint:
@@ -73,6 +75,8 @@ def footprint_of(examined: Examined) -> Footprint:
         # Without a heading, a mask could lie anywhere in the outline.
         () if frame.masks and not ground.projection else _rounded(ground.footprint),
         masked=tuple(filter(None, masked)),
+        # Paint would count as bare ground.
+        canopy=None if frame.masks else result.canopy,
     )
 
 
@@ -135,7 +139,8 @@ class FootprintLog:
 
     def _write(self, footprint: Footprint) -> None:
         fields = {name: getattr(footprint, name) for name in Footprint.__slots__}
-        unusual = {name: value for name in ("masked", "unread") if (value := fields.pop(name))}
+        fields["canopy"] = footprint.canopy and vars(footprint.canopy)
+        unusual = {name: value for name in ("masked", "unread", "canopy") if (value := fields.pop(name))}
         line = encode(fields | unusual).encode() + b"\n"
         try:
             if self._file is None or self._file.tell() + len(line) > self._file_bytes:
@@ -200,7 +205,10 @@ def read_footprints(state_dir: Path) -> Iterator[Footprint]:
                     continue
 
 
-def _parse(position: list[float] | None, outline: Any, masked: Any = (), **fields: Any) -> Footprint:
+def _parse(
+    position: list[float] | None, outline: Any, masked: Any = (), canopy: Any = None, **fields: Any
+) -> Footprint:
     corners, *masks = (tuple((lat, lon) for lat, lon in places) for places in (outline, *masked))
     place = (position[0], position[1]) if position else None
-    return Footprint(position=place, outline=corners, masked=tuple(masks), **fields)
+    measured = Canopy(**canopy) if canopy else None
+    return Footprint(position=place, outline=corners, masked=tuple(masks), canopy=measured, **fields)

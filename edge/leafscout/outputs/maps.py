@@ -79,6 +79,10 @@ class Map:
     strays: int = 0
     """How many far places were left out, each with no mark and hardly anything else."""
 
+    def without_links(self) -> "Map":
+        """Return a copy that can stand on the same page, where an id may occur only once."""
+        return replace(self, pins=[replace(p, mark=replace(p.mark, href=None, id=None)) for p in self.pins])
+
     @property
     def scale_m(self) -> float:
         """A round length of at most a quarter of the width."""

@@ -18,15 +18,14 @@ def read_still(media: Media, number: int = 0) -> Frame:
     """Decode a picture. Its time is from EXIF, or else the file's date."""
     with open_picture(media.path) as picture:
         modified = datetime.fromtimestamp(media.path.stat().st_mtime, timezone.utc)
-        captured_at, time_from = _taken(picture) or (modified, "file")
+        captured_at, time_from = time_taken(picture) or (modified, "file")
         image_rgb = decode(picture)
-    return Frame(
-        image_rgb, valid_text(media.name), number, time.monotonic(), captured_at, time_from, media.path
-    )
+    in_utc = captured_at.astimezone(timezone.utc)
+    return Frame(image_rgb, valid_text(media.name), number, time.monotonic(), in_utc, time_from, media.path)
 
 
-def _taken(picture: PIL.Image.Image) -> tuple[datetime, TimeSource] | None:
-    """A time without a zone is taken to be in this machine's, and marked as an estimate."""
+def time_taken(picture: PIL.Image.Image) -> tuple[datetime, TimeSource] | None:
+    """Return EXIF's time in the camera's zone. Without a zone it is in this machine's, and an estimate."""
     try:
         tags = picture.getexif().get_ifd(_EXIF_IFD)
         text, zone, fraction = (
@@ -36,7 +35,7 @@ def _taken(picture: PIL.Image.Image) -> tuple[datetime, TimeSource] | None:
         if fraction.isdigit():
             taken = taken.replace(microsecond=int(fraction[:6].ljust(6, "0")))
         with suppress(ValueError):
-            return taken.replace(tzinfo=datetime.strptime(zone, "%z").tzinfo).astimezone(timezone.utc), "exif"
-        return taken.astimezone(timezone.utc), "file"
+            return taken.replace(tzinfo=datetime.strptime(zone, "%z").tzinfo), "exif"
+        return taken.astimezone(), "file"
     except Exception:  # Missing, blank or damaged metadata does not spoil the picture.
         return None

@@ -8,6 +8,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from leafscout.geo.optics import Point
+from leafscout.inference.results import Result
 from leafscout.outputs.footprints import Footprint
 
 Ground: TypeAlias = Literal["healthy", "diseased", "no_plant", "unjudged", "too_high"]
@@ -16,13 +17,15 @@ GROUNDS: tuple[Ground, ...] = ("healthy", "diseased", "no_plant", "unjudged", "t
 """Where pictures disagree, the first holds: a healthy one clears the ground beside a diseased leaf."""
 
 _AROUND_A_FINDING_M = 0.5
+_GREEN_COVER = 0.1
 _BATCH = 256
 _DETAIL_M = 0.02
 
 
-def ground_of(footprint: Footprint) -> Ground:
-    """Return what a frame says of the ground in it."""
-    if footprint.reason == "too_far":
+def ground_of(footprint: Footprint | Result) -> Ground:
+    """Return what a frame says of the ground in it. Green ground is not bare, whatever the model says."""
+    green = footprint.canopy and footprint.canopy.cover >= _GREEN_COVER
+    if footprint.reason == "too_far" or (footprint.reason == "no_plant" and green):
         return "too_high"
     if footprint.verdict in ("healthy", "diseased"):
         return "healthy" if footprint.verdict == "healthy" else "diseased"
@@ -42,6 +45,10 @@ class Coverage:
         seen = shapely.MultiPoint(outline).convex_hull
         for mask in masked:
             seen = seen.difference(areas_of(shapely.make_valid(shapely.Polygon(mask))))
+        self.add_area(ground, seen)
+
+    def add_area(self, ground: Ground, seen: BaseGeometry) -> None:
+        """Add ground of any shape."""
         self._fresh[ground].append(seen)
         if len(self._fresh[ground]) == _BATCH:
             self._joined[ground].append(shapely.union_all(self._fresh.pop(ground)).simplify(_DETAIL_M))

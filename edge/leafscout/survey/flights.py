@@ -1,31 +1,46 @@
-"""Surveying photographs and videos."""
+"""Surveying photographs, videos and orthomosaics."""
 
 import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from itertools import groupby
 from typing import Any
 
-from leafscout.core.boxes import Box
+import numpy as np
+import shapely
+
+from leafscout.core.boxes import Box, patch_around
 from leafscout.core.errors import PictureError, ThermalError
 from leafscout.core.images import size_of
 from leafscout.core.terminal import progress, valid_text
 from leafscout.core.times import timestamp
+from leafscout.findings.georeferencing import UNSTATED_ACCURACY_M, focal_px_of
 from leafscout.findings.pipeline import Equipment, Examined, Leftovers, Pipeline
 from leafscout.geo.pose import Position
 from leafscout.geo.settings import Mount
 from leafscout.outputs.crops import cut_crop
-from leafscout.outputs.footprints import footprint_of
+from leafscout.outputs.footprints import Footprint, footprint_of
 from leafscout.sources.frames import Frame
 from leafscout.sources.listing import Media
+from leafscout.sources.mosaic import is_geotiff, open_mosaic
+from leafscout.sources.pictures import open_picture
 from leafscout.sources.read_ahead import read_media
+from leafscout.sources.stills import time_taken
 from leafscout.sources.video import Video
+from leafscout.survey.glimpses import Glimpses
+from leafscout.survey.mosaics import survey_mosaic
 from leafscout.survey.sightings import Sighting, is_cut
 from leafscout.survey.tally import Tally
 
 log = logging.getLogger(__name__)
+
+_ASKED_FOR_A_ZONE = 5
+_CANOPY_EVERY_S = 0.5
+_CONFIRMING_FRAMES = 4
+"""A finding follows the first sight of its leaf within about this many frames."""
 
 
 @dataclass(frozen=True)
@@ -36,17 +51,45 @@ class Method:
     mount: Mount
     leaf_px: float | None = None
     interval_s: float = 0.0
+    accuracy_m: float | None = None
+
+    def sharp_m(self, focal_px: float) -> float:
+        """Return the furthest that a camera can judge a leaf."""
+        return focal_px * self.mount.leaf_m / self.equipment.detector.range_px(self.leaf_px)
 
 
 def survey_media(media: Sequence[Media], method: Method, tally: Tally) -> None:
     """Add every file to the tally. One that cannot be read is noted, and the rest go on."""
     tally.models.add(method.equipment.detector.model.identity)
+    media = [one for one in media if not (is_geotiff(one.path) and _survey_geotiff(one, method, tally))]
+    tally.zone = next(filter(None, map(_stated_zone, media[:_ASKED_FOR_A_ZONE])), None)
     with (
         progress(total=sum(map(_frame_count, media))) as bar,
         closing(read_media(media, method.interval_s)) as reads,
     ):
         for one, frames in groupby(reads, lambda read: read[0]):
             _survey_file(one, (frame for _, frame in frames), method, tally, bar.update)
+
+
+def _survey_geotiff(media: Media, method: Method, tally: Tally) -> bool:
+    """Say whether the file has been dealt with. One in local coordinates is an ordinary picture."""
+    try:
+        with open_mosaic(media.path) as mosaic:
+            if mosaic:
+                detector, accuracy_m = method.equipment.detector, method.accuracy_m or UNSTATED_ACCURACY_M
+                survey_mosaic(media, mosaic, detector, method.mount.leaf_m, accuracy_m, tally)
+            return mosaic is not None
+    except PictureError as error:
+        log.error("%s", error)
+        tally.add_unreadable(valid_text(media.name), str(error))
+        return True
+
+
+def _stated_zone(media: Media) -> tzinfo | None:
+    with suppress(PictureError), open_picture(media.path) as picture:
+        time, known_from = time_taken(picture) or (None, None)
+        return time.tzinfo if time and known_from == "exif" else None
+    return None
 
 
 def _frame_count(media: Media) -> int:
@@ -66,7 +109,7 @@ def _survey_file(
     """A photograph stands alone. In a video, a finding is a region that several frames confirm."""
     tracked = media.kind == "video"
     pipeline = Pipeline(method.equipment, "", method.mount, method.leaf_px, tracked=tracked)
-    leaves, done = _Leaves(tally), 0
+    leaves, done, gridded_s = _Leaves(tally), 0, -math.inf
     for frame in frames:
         if isinstance(frame, PictureError):
             log.error("%s", frame)
@@ -75,7 +118,14 @@ def _survey_file(
             advance(1)
             continue
         examined = pipeline.examine(frame)
-        tally.add_frame(footprint_of(examined))
+        tally.add_frame(footprint := footprint_of(examined), gridded=True)
+        if (frame.offset_s or 0.0) >= gridded_s + _CANOPY_EVERY_S:
+            gridded_s = frame.offset_s or 0.0
+            _add_canopy(examined, footprint, tally)
+        if focal_px := focal_px_of(examined.ground.pose, method.mount, size_of(frame.image_rgb)):
+            tally.sharp_m = max(tally.sharp_m or 0.0, method.sharp_m(focal_px))
+        if not tracked:
+            tally.add_photograph(frame.source, footprint.position)
         leaves.take(examined)
         for finding, _ in pipeline.followed.values():
             leaves.follow(finding.finding_id, finding.box, examined)
@@ -83,6 +133,22 @@ def _survey_file(
         done = frame.number + 1
     leaves.take_late(pipeline.flush(source_ended=True))
     leaves.close(*leaves.open)
+    tally.glimpses += leaves.glimpses.unconfirmed(_CONFIRMING_FRAMES * leaves.step_s)
+
+
+def _add_canopy(examined: Examined, footprint: Footprint, tally: Tally) -> None:
+    """Put each pixel in its own cell if the camera's aim is known, and else the picture as a whole."""
+    if not (footprint.canopy and footprint.position):
+        return
+    site, projection = tally.site_at(footprint.position), examined.ground.projection
+    outline = site.points(footprint.outline or [footprint.position])
+    if projection is None:
+        site.canopy.add_evenly(footprint.canopy, outline)
+        return
+    (east, north), height_m = site.plane.east_north(*footprint.position), projection.height_m
+    to_metres = np.array([[0, height_m, east], [height_m, 0, north], [0, 0, 1]]) @ projection.rays
+    area_m2 = shapely.MultiPoint(outline).convex_hull.area
+    site.canopy.add_pixels(examined.frame.image_rgb, to_metres, area_m2)
 
 
 @dataclass
@@ -98,10 +164,13 @@ class _Leaves:
     def __init__(self, tally: Tally) -> None:
         self._tally, self._shot = tally, object()
         self.open: dict[str, _Leaf] = {}
+        self.glimpses = Glimpses()
+        self.step_s = self._last_s = 0.0
 
     def take(self, examined: Examined) -> None:
         self.take_late(examined.leftovers)
         now_s = examined.frame.offset_s or 0.0
+        self.step_s, self._last_s = now_s - self._last_s, now_s
         for finding in examined.findings:
             if finding.state == "new":
                 sighting = Sighting.of(finding, self._shot, (now_s, now_s))
@@ -114,9 +183,15 @@ class _Leaves:
                 self.close(finding.finding_id)
         for finding_id in examined.crops.keys() & self.open.keys():
             self.open[finding_id].jpeg = cut_crop(examined.frame.image_rgb, examined.crops[finding_id])
+        if (detections := examined.step.result.detections) and not (self.open or examined.findings):
+            found, frame = detections[0], examined.frame
+            shot: dict[str, Any] = {"source": frame.source, "shot": self._shot, "during_s": (now_s, now_s)}
+            sighting = Sighting(**found.diagnosis_fields(), **_placing(found.box, examined), **shot)
+            patch = patch_around(found.box, size_of(frame.image_rgb))
+            self.glimpses.add(sighting, jpeg=cut_crop(frame.image_rgb, patch))
 
     def take_late(self, leftovers: Leftovers) -> None:
-        self._tally.add_sightings([Sighting.of_late(late, self._shot) for late in leftovers.findings])
+        self._add([Sighting.of_late(late, self._shot) for late in leftovers.findings])
 
     def follow(self, finding_id: str, box: Box, examined: Examined) -> None:
         if all(candidate.box != box for candidate in examined.step.scan.candidates):
@@ -129,7 +204,12 @@ class _Leaves:
 
     def close(self, *finding_ids: str) -> None:
         leaves = [self.open.pop(finding_id) for finding_id in finding_ids]
-        self._tally.add_sightings([(leaf.sighting, leaf.jpeg) for leaf in leaves])
+        self._add([(leaf.sighting, leaf.jpeg) for leaf in leaves])
+
+    def _add(self, sightings: Sequence[tuple[Sighting, bytes | None]]) -> None:
+        self._tally.add_sightings(sightings)
+        for sighting, _ in sightings:
+            self.glimpses.explain(*sighting.during_s)
 
 
 def _placing(box: Box, examined: Examined) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from shapely.geometry.base import BaseGeometry
 from shapely.geometry.polygon import orient
 
 from leafscout.geo.earth import Plane
-from leafscout.survey.tables import finding_row
-from leafscout.survey.tally import Site, Tally
+from leafscout.survey.outcome import Outcome
+from leafscout.survey.tally import Site
 from leafscout.survey.zones import Zone
 
 SHAPEFILE_SUFFIXES = (".shp", ".shx", ".dbf", ".prj", ".cpg")
@@ -26,14 +26,27 @@ _WGS84 = (
 _WORLD = shapely.box(-180, -90, 180, 90)
 
 
-def write_findings(path: Path, tally: Tally) -> None:
-    """Write a point for each finding that has a position."""
+def write_points(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    """Write a point for each row that has a position."""
+    placed = (row for row in rows if row["lat"] is not None)
+    _write_features(
+        path, (({"type": "Point", "coordinates": [row["lon"], row["lat"]]}, row) for row in placed)
+    )
+
+
+def write_canopy(path: Path, outcome: Outcome) -> None:
+    """Write a polygon for each cell of the grid."""
+    tags = {(stress.site, cell): stress.tag for stress in outcome.stresses for cell in stress.patch.cells}
     _write_features(
         path,
         (
-            ({"type": "Point", "coordinates": [spot.position.lon, spot.position.lat]}, finding_row(spot))
-            for spot in tally.spots
-            if spot.position
+            (
+                _geometry(_on_earth(cell.shape, site.plane)),
+                {"cover": round(cell.cover, 3), "yellow": round(cell.yellow, 3)}
+                | {"flagged": (site, cell) in tags, "place": tags.get((site, cell))},
+            )
+            for site in outcome.tally.sites
+            for cell in site.cells
         ),
     )
 
@@ -57,7 +70,10 @@ def write_zones(path: Path, zones: Sequence[Zone]) -> None:
     _write_features(
         path,
         (
-            (_geometry(polygons), _zone_row(zone) | {"shapefile": f"{stems[zone.label]}.shp"})
+            (
+                _geometry(polygons),
+                _zone_row(zone) | {"shapefile": f"{stems[zone.label]}.shp", "id": f"Z{zone.number}"},
+            )
             for zone, polygons in placed
         ),
     )

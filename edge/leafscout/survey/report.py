@@ -1,130 +1,106 @@
-"""The report: one page that asks nothing of the network, and reads without its script."""
+"""The report: one file that asks nothing of the network, and reads without its script."""
 
 import base64
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from importlib.resources import files
-from itertools import cycle, islice, zip_longest
+from datetime import tzinfo
+from itertools import islice, zip_longest
 from pathlib import Path
 
-from leafscout.core.html import templates
-from leafscout.core.terminal import printable
-from leafscout.findings.advice import AdviceBook
-from leafscout.survey.coverage import GROUNDS
-from leafscout.survey.mapping import Group, site_map
+import shapely
+
+from leafscout.core.errors import PictureError
+from leafscout.core.html import static_text, templates
+from leafscout.core.images import encode_jpeg, shrink_to_fit
+from leafscout.core.times import parse_time
+from leafscout.sources.pictures import decode_bytes
+from leafscout.survey import mapping, summary
+from leafscout.survey.outcome import Outcome
+from leafscout.survey.route import FLOWN_WITHIN_M, MOST_FLOWN, TRANSIT_M, in_order
 from leafscout.survey.spots import Spot
-from leafscout.survey.tally import NAMES_KEPT, Tally, picture_name
-from leafscout.survey.zones import VAGUE_M, Zone, is_vague
+from leafscout.survey.tally import NAMES_KEPT, picture_name
+from leafscout.survey.zones import Zone
 
-MOST_CARDS = 2000
-_OPEN_CARDS = 8
-"""Of each group. Their pictures are inside the page, so that it can be sent by itself."""
+MOST_CARDS = 1000
+_MOST_ROWS = 200
 _MOST_MAPS = 12
-_POLICY = "default-src 'none'; img-src 'self' file: data:; style-src 'unsafe-inline'"
-_COLOURS = ("#d5281b", "#6a3d9a", "#0067b1", "#c2188b", "#8a4b08", "#008080", "#e06c00", "#222a68", "#6b6b00")
-_GUESS_COLOUR = "#5f6368"
-_URGENCIES = ("same_day", "two_days", "days", None)
+_PICTURE_BYTES = 3_500_000
+"""For all pictures together. The page, and then the mail, each make them a third larger."""
+_SIDES_PX = (384, 256, 192, 144, 112, 80, 56)
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def count(number: int, noun: str) -> str:
-    """Return such as "1 finding" or "2,000 pictures"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def write_report(path: Path, outcome: Outcome, zone: tzinfo | None) -> None:
+    """Write the page beside the findings' pictures. Without a zone, times are in this computer's."""
+    tally = outcome.tally
+    in_turn = (spot.number for row in zip_longest(*(g.spots for g in outcome.groups)) for spot in row if spot)
+    carded = set(islice(in_turn, MOST_CARDS))
+    allowance = _PICTURE_BYTES // max(len(carded) + min(len(tally.glimpses), _MOST_ROWS), 1)
 
+    def picture(spot: Spot) -> str | None:
+        return (
+            _embedded((path.parent / picture_name(spot)).read_bytes(), allowance)
+            if spot.has_picture
+            else None
+        )
 
-def group_spots(spots: Sequence[Spot], advice: AdviceBook) -> list[Group]:
-    """Return the identified diseases, most urgent first, and then the guesses."""
-    by_label: defaultdict[str | None, list[Spot]] = defaultdict(list)
-    for spot in sorted(spots, key=lambda spot: -spot.best.confidence):
-        by_label[spot.label if spot.identified else None].append(spot)
-    labels = sorted(
-        (label for label in by_label if label is not None),
-        key=lambda label: (_URGENCIES.index(getattr(advice.labels.get(label), "urgency", None)), label),
-    )
-    groups = [
-        Group(f"d{number}", printable(advice.name_of(label)), colour, label, by_label[label])
-        for number, (label, colour) in enumerate(zip(labels, cycle(_COLOURS)))
-    ]
-    guesses = [Group("guess", "Diseased, not identified", _GUESS_COLOUR, None, by_label[None])]
-    return groups + (guesses if by_label[None] else [])
+    def local(time: str, pattern: str = "%Y-%m-%d %H:%M") -> str:
+        return parse_time(time).astimezone(zone).strftime(pattern)
 
-
-def guessed(group: Group, advice: AdviceBook) -> str:
-    """Return such as "Late blight? 2, Leaf mold? 1", or nothing for an identified disease."""
-    return ", ".join(f"{printable(advice.name_of(label))}? {n:,}" for label, n in group.guesses)
-
-
-def write_report(path: Path, tally: Tally, zones: Sequence[Zone], advice: AdviceBook) -> None:
-    """Write the page into the folder that holds the findings' pictures."""
-
-    def picture(spot: Spot, embedded: bool) -> str:
-        if not embedded:
-            return picture_name(spot)
-        return "data:image/jpeg;base64," + _base64((path.parent / picture_name(spot)).read_bytes())
-
-    groups = group_spots(tally.spots, advice)
-    in_turn = (spot.number for row in zip_longest(*(g.spots for g in groups)) for spot in row if spot)
-    sites = sorted(tally.sites, key=lambda site: -len(site.spots))[:_MOST_MAPS]
-    own = files(__package__) / "templates"
-    style, script = ((own / name).read_text("utf-8") for name in ("report.css", "report.js"))
+    script = static_text(__package__, "card.js", "map.js", "report.js")
     pages = templates(
-        __package__, picture=picture, count=count, thousands=_thousands, area=_area, guessed=guessed
+        __package__,
+        picture=picture,
+        embedded=lambda jpeg: jpeg and _embedded(jpeg, allowance),
+        local=local,
+        count=summary.count,
+        area=summary.area,
+        thousands="{:,}".format,
     )
     page = pages.get_template("report.html").render(
         policy=f"{_POLICY}; script-src 'sha256-{_base64(hashlib.sha256(script.encode()).digest())}'",
-        style=style,
+        style=static_text(__package__, "base.css", "map.css", "report.css"),
         script=script,
-        headline=headline(tally),
-        times=list(dict.fromkeys(time[:16].replace("T", " ") for time in tally.period or ())),
-        maps=[site_map(site, zones, groups) for site in sites],
-        areas_m2={g: sum(site.areas[g].area for site in tally.sites if g in site.areas) for g in GROUNDS},
-        notices=notices(tally),
-        carded=set(islice(in_turn, MOST_CARDS)),
-        open_cards=_OPEN_CARDS,
-        names_kept=NAMES_KEPT,
+        outcome=outcome,
         tally=tally,
-        groups=groups,
-        zones=zones,
-        advice=advice,
+        advice=outcome.advice,
+        summary=summary,
+        mapping=mapping,
+        maps=mapping.survey_maps(outcome, carded),
+        carded=carded,
+        route=[stop.tag for stop in in_order(outcome.stops[:_MOST_ROWS], outcome.start)],
+        zone_of={spot.number: own for own in outcome.zones for spot in own.spots},
+        overlaps=_overlaps(list(outcome.zones)),
+        most={"rows": _MOST_ROWS, "maps": _MOST_MAPS, "names": NAMES_KEPT, "flown": MOST_FLOWN},
+        transit_m=TRANSIT_M,
+        flown_within_m=FLOWN_WITHIN_M,
     )
     path.write_text(page, "utf-8", "backslashreplace")
 
 
-def headline(tally: Tally) -> str:
-    """Return the outcome in a few words."""
-    if tally.spots:
-        return count(len(tally.spots), "finding")
-    return "No disease found" if tally.frames["healthy"] else "No findings, and no plant seen healthy"
-
-
-def notices(tally: Tally) -> Iterator[str]:
-    """Yield what limits this survey."""
-    if tally.unreadable.count:
-        yield f"{count(tally.unreadable.count, 'file')} could not be read."
-    if tally.unplaced.count:
-        yield f"{count(tally.unplaced.count, 'picture')} had no position."
-    if tally.frames["too_high"]:
-        yield f"{count(tally.frames['too_high'], 'picture')} from too far to judge: go lower, or zoom in."
-    if rough := sum(bool(spot.position and spot.position.of == "camera") for spot in tally.spots):
-        yield (
-            f"{count(rough, 'finding')} at the camera's position, "
-            "for want of height, heading or field of view. One leaf may count more than once."
+def _overlaps(zones: list[Zone]) -> dict[int, list[int]]:
+    """Return, by a zone's number, the zones of other diseases that share ground with it."""
+    tree = shapely.STRtree([zone.shape for zone in zones])
+    return {
+        zone.number: sorted(
+            zones[n].number
+            for n in tree.query(zone.shape, "intersects")
+            if zones[n].site is zone.site and zones[n] is not zone
         )
-    if vague := sum(map(is_vague, tally.spots)):
-        yield f"{count(vague, 'finding')} not placed within {VAGUE_M} m, and so in no treatment zone."
-    if len(tally.sites) > _MOST_MAPS:
-        yield f"Of {len(tally.sites)} sites, the report maps {_MOST_MAPS}. The GeoJSON files hold them all."
+        for zone in zones[:_MOST_ROWS]
+    }
 
 
-def _thousands(number: int) -> str:
-    return f"{number:,}"
+def _embedded(jpeg: bytes, allowance: int) -> str | None:
+    """Return the largest copy of a picture that keeps to its allowance of bytes."""
+    try:
+        image_rgb = decode_bytes(jpeg, "a finding's picture")
+    except PictureError:
+        return None
+    for side_px in _SIDES_PX:
+        if len(jpeg := encode_jpeg(shrink_to_fit(image_rgb, side_px), 75)) <= allowance:
+            break
+    return f"data:image/jpeg;base64,{_base64(jpeg)}"
 
 
 def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
-
-
-def _area(area_m2: float) -> str:
-    if area_m2 >= 1e4:
-        return f"{area_m2 / 1e4:,.2f} ha"
-    return f"{area_m2:,.{0 if area_m2 >= 10 else 1}f} m²" if area_m2 else ""

@@ -13,16 +13,18 @@ from leafscout.core.terminal import progress
 from leafscout.core.times import parse_time
 from leafscout.findings.finding import Finding
 from leafscout.geo.earth import Plane
-from leafscout.geo.pose import LatLon
+from leafscout.geo.pose import LatLon, Position
 from leafscout.outputs.crops import Crops
 from leafscout.outputs.footprints import Footprint, read_footprints
 from leafscout.outputs.outbox import Outbox
 from leafscout.outputs.outbox_file import FILE_NAME
+from leafscout.survey.glimpses import Glimpses
 from leafscout.survey.sightings import Sighting
 from leafscout.survey.tally import Tally
 
 _PASSING_S = 30.0
 """A moving camera is taken to have passed a leaf within this long."""
+_CONFIRMING_S = 2.0
 _STOOD_UNTIL_THE_END = ("gone", "source_ended")
 
 
@@ -33,6 +35,8 @@ class _Stored:
     """When it was last known to be there."""
     outline: tuple[LatLon, ...] = ()
     off_centre_m: float = math.inf
+    dismissed: bool = False
+    """A person has called it a false alarm."""
 
 
 def is_state_dir(path: Path) -> bool:
@@ -45,21 +49,44 @@ def survey_run(state_dir: Path, tally: Tally, since: datetime | None = None) -> 
     since_s = since.timestamp() if since else -math.inf
     findings = {key: one for key, one in _read_findings(state_dir, tally).items() if one.until_s >= since_s}
     placed: defaultdict[tuple[str, str], list[_Stored]] = defaultdict(list)
+    glimpses: defaultdict[str, Glimpses] = defaultdict(Glimpses)
     for stored in sorted(findings.values(), key=_start_s):
+        glimpses[stored.sighting.camera].explain(_start_s(stored), stored.until_s)
         if stored.sighting.position and stored.sighting.position.of == "leaf":
             placed[stored.sighting.camera, stored.sighting.source].append(stored)
     for footprint in progress(read_footprints(state_dir), unit="frame"):
         if (time_s := parse_time(footprint.time).timestamp()) >= since_s:
             tally.add_frame(footprint)
+            if footprint.verdict == "diseased":
+                glimpses[footprint.camera].add(_glimpse(footprint, time_s), footprint.frames)
             near = placed.get((footprint.camera, footprint.source))
             if near and footprint.outline and not footprint.unread:
                 first = bisect_left(near, time_s - _PASSING_S, key=_start_s)
                 for stored in near[first : bisect_right(near, time_s + 1, key=_start_s)]:
                     if time_s <= stored.sighting.during_s[1]:
                         _offer(stored, footprint)
+    tally.glimpses += (one for own in glimpses.values() for one in own.unconfirmed(_CONFIRMING_S))
     crops = Crops(state_dir)
     for finding_id, stored in progress(findings.items(), unit="finding"):
-        tally.add_sightings([(replace(stored.sighting, outline=stored.outline), crops.read(finding_id))])
+        if not stored.dismissed:
+            tally.add_sightings([(replace(stored.sighting, outline=stored.outline), crops.read(finding_id))])
+
+
+def _glimpse(footprint: Footprint, time_s: float) -> Sighting:
+    """The log says that a frame was diseased, but not with what, or where in it."""
+    return Sighting(
+        "",
+        0.0,
+        False,
+        box=(0, 0, 0, 0),
+        cut=False,
+        position=Position(*footprint.position, "camera", None) if footprint.position else None,
+        source=footprint.source,
+        time=footprint.time,
+        camera=footprint.camera,
+        shot=footprint.camera,
+        during_s=(time_s, time_s),
+    )
 
 
 def _read_findings(state_dir: Path, tally: Tally) -> dict[str, _Stored]:
@@ -80,6 +107,7 @@ def _read_findings(state_dir: Path, tally: Tally) -> dict[str, _Stored]:
                 during_s = _start_s(known) if known else time_s, time_s + _PASSING_S * is_open
                 sighting = Sighting.of(message, (message.device, message.camera, message.source), during_s)
                 findings[message.finding_id] = _Stored(sighting, math.inf if is_open else time_s)
+            findings[message.finding_id].dismissed = message.reason == "dismissed"
     return findings
 
 

@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,14 @@ import shapely
 from leafscout.geo.earth import Plane
 from leafscout.geo.optics import Point
 from leafscout.geo.pose import LatLon, Position
+from leafscout.inference.results import BLIND_REASONS
 from leafscout.outputs.footprints import Footprint
-from leafscout.survey.coverage import Coverage, Ground, ground_of
+from leafscout.survey.coverage import GROUNDS, Coverage, Ground, ground_of
+from leafscout.survey.glimpses import Glimpse
+from leafscout.survey.grid import CanopyGrid, Cell
 from leafscout.survey.sightings import Sighting
 from leafscout.survey.spots import Spot, SpotIndex
+from leafscout.survey.stress import Patch, stressed_patches
 
 PICTURE_FOLDER = "finding-pictures"
 NAMES_KEPT = 200
@@ -32,6 +37,7 @@ class Site:
         self.plane = Plane(*origin)
         self.index = SpotIndex(self.plane)
         self.coverage = Coverage()
+        self.canopy = CanopyGrid()
         self.spots: list[Spot] = []
         self.tracks: dict[str, array[float]] = {}
         """By camera: east, north, east, north and so on."""
@@ -60,6 +66,16 @@ class Site:
         leaves = (spot.position for spot in self.spots if spot.position and spot.position.of == "leaf")
         return self.coverage.areas(map(self.point, leaves))
 
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """The canopy, once everything has been added."""
+        return self.canopy.cells()
+
+    @cached_property
+    def patches(self) -> list[Patch]:
+        """Where the canopy is stressed."""
+        return stressed_patches(self.cells)
+
 
 @dataclass
 class Names:
@@ -83,29 +99,70 @@ class Tally:
         self._write_row = write_row
         self.sites: list[Site] = []
         self.spots: list[Spot] = []
+        self.glimpses: list[Glimpse] = []
         self.frames: Counter[Ground] = Counter()
+        self.blind = 0
+        """How many of the frames could have shown nothing."""
+        self.without_ground = 0
+        """How many of them cover ground that is not known."""
+        self.coarse: dict[str, tuple[float, float]] = {}
+        """By the name of a mosaic that shows no leaves: its pixel in metres, and the one that would."""
+        self.sharp_m: float | None = None
+        """The furthest that the best of the cameras can judge a leaf."""
+        self.zone: tzinfo | None = None
+        """The time zone that the photographs state."""
+        self._pictures: list[tuple[str, LatLon | None]] = []
+        self._numbers: dict[str, int] = {}
         self.unplaced = Names()
         self.unreadable = Names()
         self.models: set[str] = set()
         self.period: tuple[str, str] | None = None
 
-    def add_frame(self, footprint: Footprint) -> None:
-        """Count a picture, or a run of frames."""
+    @cached_property
+    def areas_m2(self) -> dict[Ground, float]:
+        """Of all sites, once everything has been added."""
+        return {g: sum(site.areas[g].area for site in self.sites if g in site.areas) for g in GROUNDS}
+
+    def add_frame(self, footprint: Footprint, gridded: bool = False) -> None:
+        """Count a picture, or a run of frames. With `gridded`, the caller sees to its canopy."""
         if footprint.unread:
             if footprint.outline:
-                site = self._site(footprint.outline[0])
+                site = self.site_at(footprint.outline[0])
                 site.coverage.add_unread(site.points(footprint.outline))
             return
+        self.count(footprint)
+        self.without_ground += footprint.frames * (not footprint.outline)
+        if footprint.position:
+            site = self.site_at(footprint.position)
+            site.add(footprint, footprint.position)
+            if footprint.canopy and not gridded:
+                site.canopy.add_evenly(
+                    footprint.canopy, site.points(footprint.outline or [footprint.position])
+                )
+        else:
+            self.unplaced.add(footprint.source, footprint.frames)
+
+    def add_photograph(self, name: str, position: LatLon | None) -> None:
+        """Note the order of the photographs, which is all that places one with no position."""
+        self._numbers[name] = len(self._pictures)
+        self._pictures.append((name, position))
+
+    def neighbours(self, name: str) -> list[tuple[str, str, LatLon | None]]:
+        """Return "After" and "Before", each with the name and position of the photograph next to this one."""
+        number = self._numbers.get(name, -2)
+        beside = ("After", number - 1), ("Before", number + 1)
+        return [(word, *self._pictures[n]) for word, n in beside if 0 <= n < len(self._pictures)]
+
+    def count(self, footprint: Footprint) -> None:
+        """Give a picture its row, and leave its ground to the caller."""
         lat, lon = footprint.position or (None, None)
         names = "time", "source", "camera", "frames", "verdict", "reason"
-        self._write_row({name: getattr(footprint, name) for name in names} | {"lat": lat, "lon": lon})
+        row = {name: getattr(footprint, name) for name in names} | {"lat": lat, "lon": lon}
+        self._write_row(row | (vars(footprint.canopy) if footprint.canopy else {}))
+        self.blind += footprint.frames * (footprint.reason in BLIND_REASONS)
         self.frames[ground_of(footprint)] += footprint.frames
         first, last = self.period or (footprint.time, footprint.time)
         self.period = min(first, footprint.time), max(last, footprint.time)
-        if footprint.position:
-            self._site(footprint.position).add(footprint, footprint.position)
-        else:
-            self.unplaced.add(footprint.source, footprint.frames)
 
     def add_unreadable(self, source: str, error: str) -> None:
         """Note a file that could not be read, or not to its end."""
@@ -116,7 +173,7 @@ class Tally:
         """Add one picture's sightings, each with its JPEG. Those that fit a known spot best choose first."""
         for sighting, jpeg in sorted(sightings, key=lambda pair: self._match(pair[0])[0]):
             position, spot = sighting.position, self._match(sighting)[1]
-            site = self._site((position.lat, position.lon)) if position else None
+            site = self.site_at((position.lat, position.lon)) if position else None
             if site and spot:
                 site.index.join(spot, sighting)
             else:
@@ -134,9 +191,10 @@ class Tally:
         """A camera's own position cannot tell one leaf from the next, so only placed leaves are joined."""
         if (position := sighting.position) is None or position.of != "leaf":
             return math.inf, None
-        return self._site((position.lat, position.lon)).index.match(sighting)
+        return self.site_at((position.lat, position.lon)).index.match(sighting)
 
-    def _site(self, place: LatLon) -> Site:
+    def site_at(self, place: LatLon) -> Site:
+        """Return the site that holds a place. It is made if there is none."""
         for site in self.sites:
             if math.hypot(*site.plane.east_north(*place)) <= _SITE_RADIUS_M:
                 return site
