@@ -20,11 +20,13 @@ sklearn_metrics = need_module("sklearn.metrics")
 
 from leafscout.core.errors import LeafscoutError  # noqa: E402
 from leafscout.datasets.photos import Leaf, Photo  # noqa: E402
+from leafscout.inference.results import Detection  # noqa: E402
+from leafscout_training.evaluation.boxes import box_figures, match_boxes  # noqa: E402
 from leafscout_training.evaluation.curves import read_curves  # noqa: E402
 from leafscout_training.evaluation.judging import Judged  # noqa: E402
 from leafscout_training.evaluation.metrics import measure  # noqa: E402
 from leafscout_training.evaluation.page import render_page  # noqa: E402
-from leafscout_training.evaluation.report import Selection, evaluate, format_report, select  # noqa: E402
+from leafscout_training.evaluation.report import Selection, evaluate, format_report, select, side_by_side  # noqa: E402
 
 LABELS = ("a", "b", "c")
 MARKUP = "<img src=x onerror=alert(1)>{{7*7}}"
@@ -98,6 +100,30 @@ def test_a_photograph_whose_boxes_differ_is_judged_box_by_box(tmp_path):
     assert evaluate(painted_detector(), [selection], {})[0]["accuracy"]["hits"] == 2
 
 
+def test_a_box_is_found_once_by_a_detection_that_covers_half_of_their_union():
+    labelled = [("a", (0, 0, 10, 10)), ("b", (20, 0, 30, 10)), ("b", (40, 0, 50, 10))]
+    boxes = (0, 0, 10, 9), (0, 0, 10, 10), (20, 0, 30, 12), (40, 0, 44, 10)
+    figures = box_figures(match_boxes(labelled, [Detection("a", 0.9, True, box) for box in boxes]))
+    assert (figures["precision"]["value"], figures["recall"]["value"]) == (0.5, 0.6667)
+    assert [figures["classes"][label]["recall"]["value"] for label in "ab"] == [1, 0]
+
+
+def test_a_sets_own_names_are_mapped_and_two_models_stand_side_by_side(tmp_path):
+    write_painted(tmp_path, BROWN, 6)
+    leaves = Leaf("brown_rot", (0, 0, 1, 1)), Leaf("healthy", (0, 0, 0.1, 0.1))
+    photos = [Photo(path, "brown_rot", leaves) for path in tmp_path.iterdir()]
+    selections, other = (
+        [Selection(tmp_path, "all", photos, 0)],
+        painted_detector(painted_model(("rust", "blight"))),
+    )
+    report, _ = evaluate(painted_detector(), selections, {}, ["Brown rot=blight"], other)
+    assert (report["accuracy"]["hits"], report["boxes"]["recall"]["total"]) == (6, 6)
+    assert (report["against"]["only_first_right"], report["against"]["p_value"]) == (6, 0.0312)
+    assert side_by_side(report)[0] == ("accuracy", [1, 0])
+    assert "Only the first is right on 6" in format_report(report)
+    assert all(f'id="{part}"' in render_page(report, []) for part in ("against", "boxes"))
+
+
 @pytest.mark.parametrize(
     ("folders", "asked", "split", "count"),
     [
@@ -151,6 +177,8 @@ def test_the_page_is_whole_in_a_browser_and_names_stay_text(tmp_path, browser, s
             == [True] * 4
         )
         assert not scrolls_sideways(page)
+        page.evaluate("document.querySelector('#classes').parentElement.scrollLeft = 999")
+        assert page.locator("#classes th[scope=row]").first.bounding_box()["x"] >= 0
 
 
 def test_the_command_reports_a_set_without_torch_and_goes_on_past_a_bad_file(tmp_path):
@@ -188,6 +216,8 @@ def test_the_command_reports_a_set_without_torch_and_goes_on_past_a_bad_file(tmp
         ([], "name either"),
         (["plain"], "has a label"),
         (["set", "--run", "plain"], "no TensorBoard logs"),
+        (["set", "--map", "helthy=healthy"], "not a class of the sets: choose from healthy"),
+        (["set", "--map", "healthy=fine"], "not a class of the model"),
         (["set", "-o", "plain/000.png"], "cannot make the folder"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 from leafscout.commands.options import add_model_options, open_detector
@@ -21,6 +22,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="default: a set's test split, or else its val split, or else all of it",
     )
     parser.add_argument("--run", type=Path, metavar="DIR", help="a run folder of `train`, for its curves")
+    parser.add_argument("--against", type=Path, metavar="FILE", help="a second model, to show side by side")
+    parser.add_argument(
+        "--map",
+        action="append",
+        default=[],
+        metavar="CLASS=LABEL",
+        help="count a class of the sets as a label of the model; may be repeated",
+    )
     add_model_options(parser)
     table = parser.add_argument_group("the target table, in place of DATA")
     table.add_argument("--targets", type=Path, metavar="ROOT", help="the folder that holds the public sets")
@@ -42,9 +51,10 @@ def _sets(args: argparse.Namespace) -> int:
         raise LeafscoutError("--against-fp32 belongs to --targets: run again with --precision fp32 instead")
     selections = [select(folder, args.split) for folder in dict.fromkeys(args.data)]
     curves = read_curves(args.run) if args.run else {}
-    with open_detector(args) as detector:
+    second = argparse.Namespace(**vars(args) | {"model": args.against})
+    with open_detector(args) as detector, open_detector(second) if args.against else nullcontext() as other:
         _prepare(args.output)
-        report, mistakes = evaluate(detector, selections, curves)
+        report, mistakes = evaluate(detector, selections, curves, args.map, other)
     if args.output:
         _write(args.output / "evaluation.json", json.dumps(report, indent=1))
         _write(args.output / "evaluation.html", render_page(report, mistakes))
@@ -58,8 +68,8 @@ def _targets(args: argparse.Namespace) -> int:
     from leafscout_training.evaluation.targets import format_targets, measure_targets
 
     split: Split = args.split or "test"
-    if split not in ("test", "val") or args.run:
-        raise LeafscoutError("--targets takes --split test or --split val, and no --run")
+    if split not in ("test", "val") or args.run or args.against or args.map:
+        raise LeafscoutError("--targets takes --split test or --split val, and no --run, --against or --map")
     with open_detector(args) as detector:
         _prepare(args.output)
         in_float = None

@@ -13,10 +13,11 @@ from leafscout.core.labels import NO_LEAF_LABEL
 from leafscout.core.terminal import progress
 from leafscout.datasets.photos import Photo
 from leafscout.inference.detector import Detector
-from leafscout.inference.results import Verdict
+from leafscout.inference.results import Result, Verdict
 from leafscout.sources.listing import Media
 from leafscout.sources.pictures import load_picture
 from leafscout.sources.read_ahead import read_media
+from leafscout_training.evaluation.boxes import Match, match_boxes
 
 _log = logging.getLogger("leafscout.evaluate")
 
@@ -40,24 +41,35 @@ class Judged:
         return _cut(load_picture(self.path), self.box)
 
 
-def judge(detector: Detector, photos: Sequence[Photo]) -> tuple[list[Judged], list[str]]:
-    """Return the answers, and a line for each file that could not be read."""
+def judge(detector: Detector, photos: Sequence[Photo]) -> tuple[list[Judged], list[Match], list[str]]:
+    """Return the answers, the matches of the labelled boxes, and a line for each unreadable file."""
     judged: list[Judged] = []
+    matches: list[Match] = []
     unreadable = []
     frames = read_media(Media(photo.path, photo.path.name, "picture") for photo in photos)
     for photo, (_, frame) in zip(progress(photos), frames, strict=True):
         if isinstance(frame, PictureError):
             _log.warning("%s", frame)
             unreadable.append(str(frame))
-        else:
-            judged += _answers(detector, photo, frame.image_rgb)
-    return judged, unreadable
+            continue
+        whole = detector.detect(frame.image_rgb)
+        judged += _answers(detector, photo, frame.image_rgb, whole)
+        if photo.leaves:
+            matches += match_boxes(_diseased(detector, photo, frame.image_rgb), whole.detections)
+    return judged, matches, unreadable
 
 
-def _answers(detector: Detector, photo: Photo, image: Image) -> Iterator[Judged]:
+def _diseased(detector: Detector, photo: Photo, image: Image) -> list[tuple[str, Box]]:
+    """A label that the model lacks is taken for a disease, which it should still box."""
+    manifest = detector.model.manifest
+    harmless = {*manifest.labels, NO_LEAF_LABEL} - set(manifest.problems)
+    return [(leaf.label, leaf.pixels(size_of(image))) for leaf in photo.leaves if leaf.label not in harmless]
+
+
+def _answers(detector: Detector, photo: Photo, image: Image, whole: Result) -> Iterator[Judged]:
     subjects: list[tuple[str, Box | None]] = [(photo.label, None)] if photo.label else []
     for truth, box in subjects or [(leaf.label, leaf.pixels(size_of(image))) for leaf in photo.leaves]:
-        result = detector.detect(_cut(image, box))
+        result = detector.detect(_cut(image, box)) if box else whole
         probabilities = tuple(
             result.probabilities.get(label, 0.0) for label in detector.model.manifest.labels
         )

@@ -8,6 +8,7 @@ from leafscout.core.html import templates
 from leafscout.core.images import encode_jpeg, shrink_to_fit
 from leafscout_training.evaluation.judging import Judged
 from leafscout_training.evaluation.metrics import Json
+from leafscout_training.evaluation.report import side_by_side
 
 _THUMBNAIL_PX = 256
 
@@ -19,7 +20,10 @@ def render_page(report: Json, mistakes: Sequence[Judged]) -> str:
         percent=lambda share: "n/a" if share is None else f"{share:.1%}",
         number=lambda value: "n/a" if value is None else f"{value:.3f}",
     ).get_template("page.html")
-    return template.render(report, thumbnails=[_thumbnail(mistake) for mistake in mistakes])
+    compared = side_by_side(report) if report["against"] else []
+    return template.render(
+        report, compared=compared, thumbnails=[_thumbnail(mistake) for mistake in mistakes]
+    )
 
 
 def _thumbnail(mistake: Judged) -> str | None:

@@ -1,19 +1,24 @@
 """From folders of labelled photographs to the report that is printed, stored and shown."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from leafscout.core.errors import LeafscoutError
+from leafscout.core.labels import NO_LEAF_LABEL
 from leafscout.core.proportion import Proportion
 from leafscout.core.terminal import printable, table, valid_text
 from leafscout.datasets.photos import Photo, Split
 from leafscout.datasets.sets import read_set
 from leafscout.datasets.splits import set_aside
 from leafscout.inference.detector import Detector
+from leafscout_training.evaluation.boxes import LEAST_IOU, box_figures
 from leafscout_training.evaluation.judging import Judged, judge
 from leafscout_training.evaluation.metrics import Json, measure, worst_mistakes
+from leafscout_training.evaluation.renaming import read_renames, renamed
 
 REPORT_FORMAT = 1
 
@@ -48,14 +53,20 @@ def select(folder: Path, split: Split | Literal["all"] | None = None) -> Selecti
 
 
 def evaluate(
-    detector: Detector, selections: Sequence[Selection], curves: Mapping[str, object]
+    detector: Detector,
+    selections: Sequence[Selection],
+    curves: Mapping[str, object],
+    pairs: Sequence[str] = (),
+    other: Detector | None = None,
 ) -> tuple[Json, list[Judged]]:
-    """Return the report, and the mistakes that it lists."""
-    photos = {photo.path: photo for selection in selections for photo in selection.photos}
-    judged, unreadable = judge(detector, list(photos.values()))
+    """Return the report, and the mistakes that it lists. `pairs` are those of `--map`."""
+    photos = list({photo.path: photo for selection in selections for photo in selection.photos}.values())
+    labels = detector.model.manifest.labels
+    renames = read_renames(pairs, {label for photo in photos for label in photo.labels}, labels)
+    photos = [renamed(photo, renames) for photo in photos]
+    judged, matches, unreadable = judge(detector, photos)
     if not judged:
         raise LeafscoutError("none of the pictures could be read: copy them again")
-    labels = detector.model.manifest.labels
     mistakes = worst_mistakes(judged, labels)
     report = {
         "format": REPORT_FORMAT,
@@ -65,7 +76,10 @@ def evaluate(
         "sets": [{"path": valid_text(str(one.folder)), "split": one.split} for one in selections],
         "unlabelled": sum(selection.unlabelled for selection in selections),
         "unreadable": unreadable,
+        "label_map": renames,
         **measure(judged, labels),
+        "boxes": box_figures(matches),
+        "against": _against(other, photos, judged, labels) if other else None,
         "worst_mistakes": [
             {
                 "source": valid_text(str(one.path)),
@@ -81,6 +95,53 @@ def evaluate(
     return report, mistakes
 
 
+def _against(
+    other: Detector, photos: Sequence[Photo], first: Sequence[Judged], labels: Sequence[str]
+) -> Json:
+    """Measure a second model, and count where the two differ on the labels that both have."""
+    judged, matches, _ = judge(other, photos)
+    own = other.model.manifest.labels
+    shared = {NO_LEAF_LABEL, *set(labels) & set(own)}
+    right = {(one.path, one.box): one.answer == one.truth for one in first if one.truth in shared}
+    both = Counter((right[key], o.answer == o.truth) for o in judged if (key := (o.path, o.box)) in right)
+    only_first, only_second = both[True, False], both[False, True]
+    differing = only_first + only_second
+    tail = sum(math.comb(differing, n) for n in range(min(only_first, only_second) + 1)) / 2**differing
+    return {
+        "model": other.model.identity,
+        **measure(judged, own),
+        "boxes": box_figures(matches),
+        "only_first_right": only_first,
+        "only_second_right": only_second,
+        "p_value": round(min(2 * tail, 1.0), 4),
+    }
+
+
+def side_by_side(report: Json) -> list[tuple[str, list[float | None]]]:
+    """Return each figure's name, with its value for the first model and the second."""
+
+    def figures(one: Json) -> dict[str, float | None]:
+        return {
+            "accuracy": one["accuracy"]["value"],
+            **{f"mean {name}": one[name] for name in ("precision", "recall", "f1")},
+            **{
+                f"box {name}": one["boxes"][name]["value"] for name in ("precision", "recall") if one["boxes"]
+            },
+            **{
+                f"recall of {label}": row["recall"]
+                for label, row in one["classes"].items()
+                if row["pictures"]
+            },
+        }
+
+    first, second = figures(report), figures(report["against"])
+    return [(name, [first.get(name), second.get(name)]) for name in first | second]
+
+
+def _proportion(figure: Json) -> Proportion:
+    return Proportion(figure["hits"], figure["total"])
+
+
 def format_report(report: Json) -> str:
     """Return the main figures as text."""
 
@@ -88,7 +149,7 @@ def format_report(report: Json) -> str:
         values = (figures[name] for name in ("precision", "recall", "f1", "auc"))
         return ["" if value is None else f"{value:.3f}" for value in values]
 
-    accuracy = Proportion(report["accuracy"]["hits"], report["accuracy"]["total"])
+    accuracy = _proportion(report["accuracy"])
     sets = ", ".join(f"{one['path']} ({one['split']})" for one in report["sets"])
     rows = [[label, figures["pictures"], *cells(figures)] for label, figures in report["classes"].items()]
     verdicts = report["verdicts"]
@@ -104,6 +165,20 @@ def format_report(report: Json) -> str:
             lines.append(
                 printable(f"Not a label of the model, so not in the accuracy: {label} (called {called})")
             )
+    if report["labels_not_in_model"]:
+        lines.append("If the model has such a class under another name, add --map CLASS=LABEL.")
+    for name in ("precision", "recall") if report["boxes"] else ():
+        if (share := _proportion(report["boxes"][name])).total:
+            lines.append(f"Box {name} at IoU {LEAST_IOU}: {share}, {share.hits} of {share.total}")
+    if against := report["against"]:
+        rows = [
+            [name, *("" if v is None else f"{v:.3f}" for v in pair)] for name, pair in side_by_side(report)
+        ]
+        lines += [
+            table([["", report["model"], against["model"]], *rows]),
+            f"Only the first is right on {against['only_first_right']}, and only the second on "
+            f"{against['only_second_right']} (p = {against['p_value']:g}).",
+        ]
     if report["unlabelled"]:
         lines.append(f"Left out for having no label: {report['unlabelled']}")
     return "\n".join(lines)
