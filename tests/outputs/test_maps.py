@@ -25,9 +25,10 @@ def test_a_far_mark_gets_its_own_map_and_leaves_the_field_its_size(origin, far_m
     assert main.pins[0].at_pct[0] < 50 < main.pins[0].at_pct[1]
 
 
-def test_a_far_shape_with_no_mark_is_only_counted():
+def test_a_far_picture_with_no_mark_is_only_counted():
     shapes = [shapely.box(0, 0, 50, 30), shapely.box(2000, 0, 2002, 2)]
-    (only,) = draw_maps(marks([(1, 1)]), [Shape(Plane(*HOME), shapely.MultiPolygon(shapes), "area")])
+    track = Shape(Plane(*HOME), shapely.LineString([(2001, 1), (2001, 1.01)]), "track")
+    (only,) = draw_maps(marks([(1, 1)]), [Shape(Plane(*HOME), shapely.MultiPolygon(shapes), "area"), track])
     assert only.strays == 1
     assert 50 < only.size_m[0] < 70
 

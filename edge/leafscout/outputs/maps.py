@@ -77,7 +77,7 @@ class Map:
     paths: Sequence[tuple[Shape, str]]
     pins: Sequence[Pin]
     strays: int = 0
-    """How many far places were left out, each with no mark and hardly anything else."""
+    """How many far places were left out, each with no mark and only a picture or two."""
 
     def without_links(self) -> "Map":
         """Return a copy that can stand on the same page, where an id may occur only once."""
@@ -100,15 +100,16 @@ def draw_maps(marks: Sequence[Mark], shapes: Sequence[Shape] = ()) -> list[Map]:
     """
     parts = [(shape, part) for shape in shapes for part in shapely.get_parts(shape.geometry) if part]
     places, radii_m = [(mark.lat, mark.lon) for mark in marks], [0.0] * len(marks)
-    weights = [1] * len(marks) + [int(shapely.get_num_points(part)) or 1 for _, part in parts]
+    track_points = [0] * len(marks) + [int(shapely.get_num_points(part)) for _, part in parts]
     for shape, part in parts:
         west, south, east, north = part.bounds
         places.append(shape.plane.lat_lon((west + east) / 2, (south + north) / 2))
         radii_m.append(math.hypot(east - west, north - south) / 2)
-    maps, strays = [], 0
-    for plane, members in _places(np.array(places), np.array(radii_m), np.array(weights)):
+    maps: list[Map] = []
+    strays = 0
+    for plane, members in _places(np.array(places), np.array(radii_m), np.maximum(track_points, 1)):
         own_marks = [marks[n] for n in members if n < len(marks)]
-        if maps and not own_marks and sum(weights[n] for n in members) <= _STRAY_POINTS:
+        if maps and not own_marks and 0 < sum(track_points[n] for n in members) <= _STRAY_POINTS:
             strays += 1
         else:
             maps.append(

@@ -66,7 +66,8 @@ def stressed_patches(cells: Sequence[Cell]) -> list[Patch]:
             flagged |= set(_thinned(field, usual_cover, flagged))
             usual_yellow = median(cell.yellow for cell in crop)
             for own in _groups([cell for cell in field if cell in flagged], 1.5 * field[0].side_m):
-                if len(own) >= _SMALLEST_PATCH or _yellow(own) > usual_yellow + _STARK_RISE:
+                full = [cell for cell in own if cell.cover >= _THIN * usual_cover]
+                if len(own) >= _SMALLEST_PATCH or _yellow(full) > usual_yellow + _STARK_RISE:
                     patches.append(Patch(own, _shape(own), usual_cover, usual_yellow))
     return sorted(patches, key=lambda patch: -len(patch.cells))
 

@@ -14,7 +14,7 @@ CHANGES: Mapping[Change, str] = {
     "new": "new",
     "grown": "grown",
     "same": "seen before",
-    "first_look": "on ground not judged before",
+    "first_look": "not covered before",
     "not_seen_again": "not seen again",
     "not_checked": "not checked this time",
 }
@@ -48,19 +48,27 @@ def headline(outcome: Outcome) -> str:
 
 
 def _judged(tally: Tally) -> tuple[float, str]:
-    """Areas tell the truth only if every picture has one. Bare ground counts neither way."""
-    by_area = not (tally.without_ground or tally.unreadable.count)
-    amounts: Mapping[Ground, float] = tally.areas_m2 if by_area else tally.frames
-    judged = amounts["healthy"] + amounts["diseased"]
-    total = judged + amounts["unjudged"] + amounts["too_high"] + tally.unreadable.count
-    if not judged:
+    """Where some pictures cover no known ground, the worse of the two measures holds."""
+    measures = []
+    judged_m2, total_m2 = _judged_of(tally.areas_m2)
+    if judged_m2:
+        share = judged_m2 / total_m2
+        percent = f"{math.floor(100 * share + 1e-6)}%" if share >= 0.01 else "a sliver"
+        measures.append((share, f"{percent} of the ground in view ({area(judged_m2)}) was judged"))
+    judged, total = _judged_of(tally.frames)
+    if judged and (tally.without_ground or tally.unreadable.count or not judged_m2):
+        pictures = int(total) + tally.unreadable.count
+        measures.append((judged / pictures, f"{judged:,} of {count(pictures, 'picture')} could be judged"))
+    if not measures:
         return 0.0, "No leaf could be judged"
-    share = judged / total
-    only = "" if share >= _NEARLY_ALL else "Only "
-    if not by_area:
-        return share, f"{only}{judged:,} of {count(int(total), 'picture')} could be judged"
-    percent = f"{math.floor(100 * share + 1e-6)}%" if share >= 0.01 else "a sliver"
-    return share, f"{only}{percent} of the ground in view ({area(judged)}) was judged"
+    share, words = min(measures)
+    return share, words if share >= _NEARLY_ALL else f"Only {words}"
+
+
+def _judged_of(amounts: Mapping[Ground, float]) -> tuple[float, float]:
+    """Return what was judged, and the whole. Bare ground counts in neither."""
+    judged = amounts["healthy"] + amounts["diseased"]
+    return judged, judged + amounts["unjudged"] + amounts["too_high"]
 
 
 def guessed(group: Group, outcome: Outcome) -> str:
