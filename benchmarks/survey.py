@@ -18,11 +18,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import PIL.Image
 
+from leafscout.core.times import parse_time
 from testkit.browser import DESKTOP, chromium, open_page
 from testkit.drawn_field import fly_over
 from testkit.flight import HEMISPHERES, Shot, distance_m, lat_lon, lawnmower
+from testkit.mosaics import crop_rows, write_mosaic, yellowed
 from testkit.needs import LEAFSCOUT, ROOT
-from testkit.surveys import places, rows
+from testkit.surveys import TIME, places, rows
 
 HOME = HEMISPHERES["north-east"]
 DRAWN_MS = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
@@ -82,22 +84,16 @@ def opening_s(report: Path) -> float:
 
 
 def screenshot(folder: Path, _: argparse.Namespace) -> None:
-    targets = dict.fromkeys(
-        [(3, 1), (3.7, 1.1), (4.4, 2), (3.2, 2.1), (5.1, 1), (4, 3), (5.3, 2.9)], "late_blight"
-    )
-    targets |= dict.fromkeys([(13, 7), (13.8, 6.1), (9.5, 8)], "early_blight")
-    shots = [
-        Shot(
-            1.6 * column,
-            1.5 * row,
-            7 if row == 6 and column < 3 else 2,
-            90 + 180 * row + 4 * math.sin(column),
-            size_wh=(1920, 1440),
-        )
-        for row in range(7)
-        for column in (range(12 if row > 1 else 9))[:: -1 if row % 2 else 1]
-    ]
-    survey(fly_over(folder / "flight", shots, targets, HOME), folder / "out")
+    """A mosaic shows a yellow patch in a field, and a low flight then looks at it."""
+    field = crop_rows((60, 30), seed=3)
+    yellowed(field[120:280, 200:440])
+    yellowed(field[440:520, 920:1040])
+    flown_s = parse_time(TIME).timestamp() - 3600
+    os.utime(write_mosaic(folder / "field.tif", field, HOME, 0.05), (flown_s, flown_s))
+    targets = dict.fromkeys([(13, -9), (15.5, -10), (17.4, -8), (14.2, -12), (19, -11)], "late_blight")
+    targets |= dict.fromkeys([(48, -24), (49.8, -23)], "early_blight")
+    shots = [Shot(east + 0.2, north + 0.1, 1.85, size_wh=(1920, 1440)) for east, north in targets]
+    survey(fly_over(folder, shots, targets, HOME), folder / "out")
     with (
         chromium() as browser,
         open_page(browser, (folder / "out" / "report.html").as_uri(), DESKTOP) as page,

@@ -82,9 +82,9 @@ def kinds_at(image_rgb: Image, places: Ints) -> Image:
 
 def _kinds(pixels: Image) -> Image:
     hue, saturation, brightness = cv2.split(cv2.cvtColor(pixels.reshape(1, -1, 3), cv2.COLOR_RGB2HSV))
-    kinds: Image = _table().take(hue.astype(np.uint16) << 8 | saturation)
-    kinds[brightness < _DARK] = DARK
-    return kinds[0]
+    kinds: Image = _table().take(hue[0].astype(np.uint16) * 256 + saturation[0].astype(np.uint16))
+    kinds[brightness[0] < _DARK] = DARK
+    return kinds
 
 
 @lru_cache(maxsize=1)

@@ -31,6 +31,7 @@ from leafscout.sources.read_ahead import read_media
 from leafscout.sources.stills import time_taken
 from leafscout.sources.video import Video
 from leafscout.survey.glimpses import Glimpses
+from leafscout.survey.grid import CANOPY_EVERY_S
 from leafscout.survey.mosaics import survey_mosaic
 from leafscout.survey.sightings import Sighting, is_cut
 from leafscout.survey.tally import Tally
@@ -38,7 +39,6 @@ from leafscout.survey.tally import Tally
 log = logging.getLogger(__name__)
 
 _ASKED_FOR_A_ZONE = 5
-_CANOPY_EVERY_S = 0.5
 _CONFIRMING_FRAMES = 4
 """A finding follows the first sight of its leaf within about this many frames."""
 
@@ -118,8 +118,8 @@ def _survey_file(
             advance(1)
             continue
         examined = pipeline.examine(frame)
-        tally.add_frame(footprint := footprint_of(examined), gridded=True)
-        if (frame.offset_s or 0.0) >= gridded_s + _CANOPY_EVERY_S:
+        tally.add_frame(footprint := footprint_of(examined), canopy=False)
+        if (frame.offset_s or 0.0) >= gridded_s + CANOPY_EVERY_S:
             gridded_s = frame.offset_s or 0.0
             _add_canopy(examined, footprint, tally)
         if focal_px := focal_px_of(examined.ground.pose, method.mount, size_of(frame.image_rgb)):

@@ -13,6 +13,8 @@ from leafscout.core.images import size_of
 from leafscout.geo.optics import Point
 from leafscout.inference.canopy import DARK, GREEN, PURPLE, YELLOW, Canopy, kinds_at, scattered
 
+CANOPY_EVERY_S = 0.5
+"""A video's frames overlap, so only one in this long is counted."""
 _SIDES_M = (1, 2, 3, 5, 10, 20, 30, 60)
 _CHUNK_M = 60
 """Counts are kept in squares of this side, which every cell's side divides."""
@@ -74,7 +76,9 @@ class CanopyGrid:
         kinds = kinds_at(np.ascontiguousarray(image_rgb), places[near])
         trusted, yellow = (kinds != DARK) & (kinds != PURPLE), kinds == YELLOW
         counts = np.stack([np.ones_like(yellow), trusted, yellow | (kinds == GREEN), yellow])
-        self._add(east[near] / nearness[near], north[near] / nearness[near], counts)
+        # A close-up of one leaf must count for its own ground, and not outweigh the rest of its cell.
+        weight = min(1.0, area_m2 * _SAMPLES_A_M2 / max(len(kinds), 1))
+        self._add(east[near] / nearness[near], north[near] / nearness[near], weight * counts)
         self._only_points = False
 
     def add_evenly(self, canopy: Canopy, outline: Sequence[Point]) -> None:

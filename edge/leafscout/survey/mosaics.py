@@ -92,9 +92,7 @@ def _outline(valid: Image) -> BaseGeometry:
     if valid.all():
         return shapely.box(0, 0, width, height)
     columns, rows = max(width // _EDGE_PX, 1), max(height // _EDGE_PX, 1)
-    mostly = (
-        cv2.resize(cv2.compare(valid, 0, cv2.CMP_GT), (columns, rows), interpolation=cv2.INTER_AREA) > 127
-    )
+    mostly = cv2.resize((valid > 0) * np.uint8(255), (columns, rows), interpolation=cv2.INTER_AREA) > 127
     found = features.shapes(
         mostly.view(np.uint8), mostly, transform=Affine.scale(width / columns, height / rows)
     )

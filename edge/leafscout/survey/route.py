@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from leafscout.core.arrays import Floats
+from leafscout.core.arrays import Floats, Ints
 from leafscout.geo.earth import Plane
 from leafscout.geo.pose import LatLon
 
@@ -92,7 +92,7 @@ def _nearest_first(points: Floats) -> Iterator[int]:
         yield here
 
 
-def _untangle(points: Floats, order: Floats) -> bool:
+def _untangle(points: Floats, order: Ints) -> bool:
     """Reverse each stretch of the order whose reversal shortens the way, and say whether any did."""
     shortened = False
     for first in range(1, len(order) - 1):

@@ -19,6 +19,7 @@ from leafscout.outputs.footprints import Footprint, read_footprints
 from leafscout.outputs.outbox import Outbox
 from leafscout.outputs.outbox_file import FILE_NAME
 from leafscout.survey.glimpses import Glimpses
+from leafscout.survey.grid import CANOPY_EVERY_S
 from leafscout.survey.sightings import Sighting
 from leafscout.survey.tally import Tally
 
@@ -54,9 +55,12 @@ def survey_run(state_dir: Path, tally: Tally, since: datetime | None = None) -> 
         glimpses[stored.sighting.camera].explain(_start_s(stored), stored.until_s)
         if stored.sighting.position and stored.sighting.position.of == "leaf":
             placed[stored.sighting.camera, stored.sighting.source].append(stored)
+    gridded_s: dict[str, float] = {}
     for footprint in progress(read_footprints(state_dir), unit="frame"):
         if (time_s := parse_time(footprint.time).timestamp()) >= since_s:
-            tally.add_frame(footprint)
+            if due := abs(time_s - gridded_s.get(footprint.camera, -math.inf)) >= CANOPY_EVERY_S:
+                gridded_s[footprint.camera] = time_s
+            tally.add_frame(footprint, canopy=due)
             if footprint.verdict == "diseased":
                 glimpses[footprint.camera].add(_glimpse(footprint, time_s), footprint.frames)
             near = placed.get((footprint.camera, footprint.source))

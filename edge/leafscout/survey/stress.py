@@ -20,8 +20,8 @@ _LEAST_RISE, _STARK_RISE = 0.05, 0.15
 _ALONE, _TOGETHER = 4.0, 2.0
 """How many spreads over the field's usual yellow share flag a cell by itself, and with its neighbours."""
 _REACHES = (1, 2, 3)
-_OWN_PART = 0.3
-"""Of its neighbourhood's rise. A cell with less of its own only stands beside the stress."""
+_OWN_PART, _INNER_PART = 0.15, 0.6
+"""Of a neighbourhood's rise. If its middle cell, or the next narrower one, has less, it only stands beside the stress."""
 _THIN = 0.5
 _SMALLEST_PATCH = 4
 _LONGEST_GAP = 3.0
@@ -80,9 +80,12 @@ def _yellowed(crop: Sequence[Cell]) -> Iterator[Cell]:
     at = {(cell.column, cell.row): cell for cell in crop}
     alone, spread = _rises([cell.yellow for cell in crop])
     flagged = alone > max(_STARK_RISE, _ALONE * spread)
+    inner = alone
     for reach in _REACHES:
         together, spread = _rises([_yellow([at[n] for n in _around(c, reach) if n in at]) for c in crop])
-        flagged |= (together > max(_LEAST_RISE, _TOGETHER * spread)) & (alone > _OWN_PART * together)
+        within = (alone > _OWN_PART * together) & (inner > _INNER_PART * together)
+        flagged |= within & (together > max(_LEAST_RISE, _TOGETHER * spread))
+        inner = together
     return compress(crop, flagged)
 
 
@@ -110,7 +113,8 @@ def _yellow(cells: Sequence[Cell]) -> float:
 
 
 def _around(cell: Cell, reach: int = 1) -> Iterator[tuple[int, int]]:
-    return product(*(range(at - reach, at + reach + 1) for at in (cell.column, cell.row)))
+    columns, rows = (range(at - reach, at + reach + 1) for at in (cell.column, cell.row))
+    return product(columns, rows)
 
 
 def _shape(cells: Sequence[Cell]) -> shapely.MultiPolygon:

@@ -53,7 +53,7 @@ def _judged(tally: Tally) -> tuple[float, str]:
     judged_m2, total_m2 = _judged_of(tally.areas_m2)
     if judged_m2:
         share = judged_m2 / total_m2
-        percent = f"{math.floor(100 * share + 1e-6)}%" if share >= 0.01 else "a sliver"
+        percent = f"{math.floor(100 * share + 1e-6)}%" if share >= 0.01 else f"{100 * share:.1g}%"
         measures.append((share, f"{percent} of the ground in view ({area(judged_m2)}) was judged"))
     judged, total = _judged_of(tally.frames)
     if judged and (tally.without_ground or tally.unreadable.count or not judged_m2):

@@ -123,8 +123,8 @@ class Tally:
         """Of all sites, once everything has been added."""
         return {g: sum(site.areas[g].area for site in self.sites if g in site.areas) for g in GROUNDS}
 
-    def add_frame(self, footprint: Footprint, gridded: bool = False) -> None:
-        """Count a picture, or a run of frames. With `gridded`, the caller sees to its canopy."""
+    def add_frame(self, footprint: Footprint, canopy: bool = True) -> None:
+        """Count a picture, or a run of frames. With `canopy`, its two numbers go into the grid."""
         if footprint.unread:
             if footprint.outline:
                 site = self.site_at(footprint.outline[0])
@@ -135,7 +135,7 @@ class Tally:
         if footprint.position:
             site = self.site_at(footprint.position)
             site.add(footprint, footprint.position)
-            if footprint.canopy and not gridded:
+            if canopy and footprint.canopy:
                 site.canopy.add_evenly(
                     footprint.canopy, site.points(footprint.outline or [footprint.position])
                 )
