@@ -21,6 +21,7 @@ from benchmarks.survey import survey
 from leafscout.core.images import FULL_HD_WH
 from leafscout.geo.earth import Plane
 from leafscout.inference.canopy import measure_canopy
+from leafscout.sources.listing import list_pictures
 from leafscout.sources.pictures import load_picture
 from testkit.mosaics import crop_rows, georeference, write_mosaic
 from testkit.surveys import HOME, features
@@ -56,11 +57,22 @@ def stressed_field(pictures: list[np.ndarray], seed: int) -> np.ndarray:
     return field
 
 
+def barest(image: np.ndarray) -> np.ndarray:
+    """Return the square, a fifth of the picture wide, whose greenest pixels are least green."""
+    side = min(image.shape[:2]) // 5
+    squares = [image[y * side :, x * side :][:side, :side] for y, x in np.ndindex(5, 5)]
+    return min(squares, key=lambda square: np.percentile(square @ (-1, 2, -1), 99)).copy()
+
+
 def pictures(folder: Path, args: argparse.Namespace) -> None:
     shares = stressed_shares(args.root / "unseen" / "potato_drone")
     images = [load_picture(path) for path in sorted(shares, key=shares.get)]
     pairs = [measure_canopy(image).yellow for image in images], sorted(shares.values())
     print(f"correlation: {pearsonr(*pairs)[0]:.2f}, by rank {spearmanr(*pairs)[0]:.2f}")
+    for name in ("scenes/soy_rows", "ground/soil_and_weeds"):
+        covers = [measure_canopy(barest(load_picture(path))) for path in list_pictures(args.root / name)]
+        median, most = np.percentile([canopy.cover for canopy in covers if canopy], (50, 90))
+        print(f"cover of the barest part of {name}: median {median:.3f}, nine in ten under {most:.3f}")
     flags = defaultdict(list)
     for seed in range(3):
         survey(write_mosaic(folder / "a.tif", stressed_field(images, seed), HOME, TILE_M / TILE_PX), folder)

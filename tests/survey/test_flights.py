@@ -13,6 +13,7 @@ from leafscout.cli import main
 from leafscout.commands import survey as command
 from leafscout.core import terminal
 from leafscout.findings.georeferencing import view_of
+from leafscout.findings.review import Review
 from leafscout.findings.tracking.patches import KeptPatch
 from leafscout.geo.pose import Pose
 from leafscout.geo.settings import Mount, PositionSettings
@@ -22,7 +23,7 @@ from leafscout.outputs.footprints import FootprintLog, read_footprints, unread_f
 from leafscout.outputs.outbox import Outbox
 from leafscout.service import running
 from leafscout.service.config import load_config
-from testkit.fake_station import a_frame
+from testkit.fake_station import a_finding, a_frame
 from testkit.flight import (
     HEMISPHERES,
     Shot,
@@ -194,6 +195,20 @@ def test_a_runs_diseased_frames_with_no_finding_are_listed(tmp_path):
     survey(tmp_path, "-o", tmp_path / "out")
     assert len(rows(tmp_path / "out", "unconfirmed.csv")) == 1
     assert {cell["properties"]["yellow"] for cell in features(tmp_path / "out", "canopy.geojson")} == {0.25}
+
+
+def test_a_false_alarm_is_neither_a_finding_nor_unconfirmed(tmp_path):
+    new, review = (
+        a_finding(time="2026-07-14T08:00:00.000Z"),
+        Review("false_alarm", "2026-07-14T11:00:00.000Z"),
+    )
+    with Outbox(tmp_path, create=True) as outbox:
+        outbox.add([new, replace(new, message_id="m2", state="end", reason="dismissed", review=review)])
+    log = FootprintLog(tmp_path, 10**6)
+    log.add(replace(a_footprint(0, 0, "diseased"), camera="cam0"), 0)
+    log.close()
+    survey(tmp_path, "-o", tmp_path / "out")
+    assert rows(tmp_path / "out") == rows(tmp_path / "out", "unconfirmed.csv") == []
 
 
 def test_a_card_that_cannot_be_read_does_not_replace_a_survey(tmp_path):

@@ -55,6 +55,12 @@ def test_the_plan_flies_as_high_as_the_camera_allows_and_never_under_the_floor(
     assert ("walk" in flight.advice.lower()) == walk
 
 
+def test_a_stray_first_picture_is_not_the_plans_home(tmp_path):
+    write_survey(tmp_path, [a_sighting(0, 0)], [a_footprint(2000, 0)])
+    home = json.loads((tmp_path / "revisit.plan").read_text())["mission"]["plannedHomePosition"]
+    assert home == [*HOME, 0]
+
+
 def test_a_plan_leaves_out_what_one_flight_cannot_reach():
     assert [stop.tag for stop in flown(stops_at([(2500, 0), (9, 0)]), HOME)] == ["1"]
     assert len(flown(stops_at((n, 0) for n in range(150)), HOME)) == 100

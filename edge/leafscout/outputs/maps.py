@@ -105,17 +105,17 @@ def draw_maps(marks: Sequence[Mark], shapes: Sequence[Shape] = ()) -> list[Map]:
         west, south, east, north = part.bounds
         places.append(shape.plane.lat_lon((west + east) / 2, (south + north) / 2))
         radii_m.append(math.hypot(east - west, north - south) / 2)
-    maps: list[Map] = []
-    strays = 0
-    for plane, members in _places(np.array(places), np.array(radii_m), np.maximum(track_points, 1)):
-        own_marks = [marks[n] for n in members if n < len(marks)]
-        if maps and not own_marks and 0 < sum(track_points[n] for n in members) <= _STRAY_POINTS:
-            strays += 1
-        else:
-            maps.append(
-                _lay_out(plane, own_marks, [parts[n - len(marks)] for n in members[len(own_marks) :]])
-            )
-    return [replace(maps[0], strays=strays), *maps[1:]] if maps else []
+    groups = list(_places(np.array(places), np.array(radii_m), np.maximum(track_points, 1)))
+    kept = [
+        (plane, members)
+        for plane, members in groups
+        if members[0] < len(marks) or not 0 < sum(track_points[n] for n in members) <= _STRAY_POINTS
+    ] or groups
+    maps = []
+    for plane, members in sorted(kept, key=lambda group: -len(group[1])):
+        own = [marks[n] for n in members if n < len(marks)]
+        maps.append(_lay_out(plane, own, [parts[n - len(marks)] for n in members[len(own) :]]))
+    return [replace(maps[0], strays=len(groups) - len(kept)), *maps[1:]] if maps else []
 
 
 def _places(places: Floats, radii_m: Floats, weights: Ints) -> Iterator[tuple[Plane, list[int]]]:

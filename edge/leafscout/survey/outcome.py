@@ -1,5 +1,6 @@
 """What a survey has come to, once everything is counted."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from itertools import cycle
 
 from leafscout.core.terminal import printable
 from leafscout.findings.advice import AdviceBook
+from leafscout.geo.earth import Plane
 from leafscout.geo.pose import LatLon
 from leafscout.survey.changes import Changes
-from leafscout.survey.route import Flight, Stop
+from leafscout.survey.route import FLOWN_WITHIN_M, Flight, Stop
 from leafscout.survey.spots import Spot
 from leafscout.survey.stress import Patch
 from leafscout.survey.tally import Site, Tally
@@ -103,11 +105,13 @@ class Outcome:
 
     @property
     def start(self) -> LatLon:
-        """Where the survey of the fullest site began."""
-        site = max(self.tally.sites, key=lambda site: len(site.spots) + len(site.cells), default=None)
-        if site:
-            return site.plane.lat, site.plane.lon
-        return (self.stops[0].lat, self.stops[0].lon) if self.stops else (0.0, 0.0)
+        """Where the survey began, unless that is a stray position far from most stops."""
+        origins = [(site.plane.lat, site.plane.lon) for site in self.tally.sites]
+        if not self.stops:
+            return origins[0] if origins else (0.0, 0.0)
+        middle = sorted((stop.lat, stop.lon) for stop in self.stops)[len(self.stops) // 2]
+        near = (at for at in origins if math.hypot(*Plane(*middle).east_north(*at)) < FLOWN_WITHIN_M / 2)
+        return next(near, middle)
 
     def name_of(self, label: str, identified: bool = True) -> str:
         """Return a label as a person would say it. A run's log does not keep the label of a glimpse."""

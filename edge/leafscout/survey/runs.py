@@ -38,6 +38,8 @@ class _Stored:
     off_centre_m: float = math.inf
     dismissed: bool = False
     """A person has called it a false alarm."""
+    ended_s: float = 0.0
+    """When its `end` was decided. Diseased frames until then are its own."""
 
 
 def is_state_dir(path: Path) -> bool:
@@ -52,7 +54,7 @@ def survey_run(state_dir: Path, tally: Tally, since: datetime | None = None) -> 
     placed: defaultdict[tuple[str, str], list[_Stored]] = defaultdict(list)
     glimpses: defaultdict[str, Glimpses] = defaultdict(Glimpses)
     for stored in sorted(findings.values(), key=_start_s):
-        glimpses[stored.sighting.camera].explain(_start_s(stored), stored.until_s)
+        glimpses[stored.sighting.camera].explain(_start_s(stored), max(stored.until_s, stored.ended_s))
         if stored.sighting.position and stored.sighting.position.of == "leaf":
             placed[stored.sighting.camera, stored.sighting.source].append(stored)
     gridded_s: dict[str, float] = {}
@@ -111,7 +113,10 @@ def _read_findings(state_dir: Path, tally: Tally) -> dict[str, _Stored]:
                 during_s = _start_s(known) if known else time_s, time_s + _PASSING_S * is_open
                 sighting = Sighting.of(message, (message.device, message.camera, message.source), during_s)
                 findings[message.finding_id] = _Stored(sighting, math.inf if is_open else time_s)
-            findings[message.finding_id].dismissed = message.reason == "dismissed"
+            stored = findings[message.finding_id]
+            stored.dismissed = message.reason == "dismissed"
+            decided = message.review.time if stored.dismissed and message.review else message.time
+            stored.ended_s = parse_time(decided).timestamp()
     return findings
 
 

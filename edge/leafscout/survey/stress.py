@@ -21,7 +21,7 @@ _ALONE, _TOGETHER = 4.0, 2.0
 """How many spreads over the field's usual yellow share flag a cell by itself, and with its neighbours."""
 _REACHES = (1, 2, 3)
 _OWN_PART, _INNER_PART = 0.15, 0.6
-"""Of a neighbourhood's rise. If its middle cell, or the next narrower one, has less, it only stands beside the stress."""
+"""Of a neighbourhood's rise. The cell, and the next narrower neighbourhood, must have this much of it."""
 _THIN = 0.5
 _SMALLEST_PATCH = 4
 _LONGEST_GAP = 3.0
