@@ -78,7 +78,8 @@ def test_a_detector_heeds_a_model_s_discriminants_and_refuses_ones_that_do_not_f
             painted_model()
         )
 
-    assert answers(vetoing(2), BROWN) != answers(vetoing(0), BROWN) == OLD_ANSWERS[:1]
+    vetoed, other = (painted_detector(vetoing(one)).detect(paint(BROWN)) for one in (2, 0))
+    assert (vetoed.probabilities["blight"], other.probabilities["blight"]) == pytest.approx((0, 1), abs=0.01)
     with pytest.raises(LeafscoutError, match="do not fit"):
         painted_detector(vetoing(4))
 

@@ -14,7 +14,7 @@ from leafscout.service.host import default_state_dir
 if TYPE_CHECKING:
     from leafscout.outputs.outbox import Outbox, Stored
 
-_ROW = "{:24}  {:10}  {:6}  {:23}  {:>10}  {:7}  {:8}  {}"
+_ROW = "{:24}  {:10}  {:6}  {:23}  {:>10}  {:7}  {:8}  {:11}  {}"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,9 @@ def run(args: argparse.Namespace) -> int:
             return 0
         if not args.json:
             print(
-                _ROW.format("TIME", "CAMERA", "STATE", "LABEL", "CONFIDENCE", "OUTBOX", "FINDING", "SOURCE")
+                _ROW.format(
+                    "TIME", "CAMERA", "STATE", "LABEL", "CONFIDENCE", "OUTBOX", "FINDING", "REVIEW", "SOURCE"
+                )
             )
         for row, finding in _chosen(outbox, args):
             print(row.payload if args.json else _describe(row, finding))
@@ -83,5 +85,6 @@ def _chosen(outbox: "Outbox", args: argparse.Namespace) -> Iterator[tuple["Store
 def _describe(row: "Stored", finding: dict[str, Any]) -> str:
     label = finding["label"] + ("" if finding["identified"] else "?")
     cells = finding["time"], row.camera, row.state, label, f"{finding['confidence']:.2f}"
-    more = "done" if row.sent else "waiting", finding["finding_id"][:8], finding["source"]
+    decision = (finding.get("review") or {}).get("decision", "-")
+    more = "done" if row.sent else "waiting", finding["finding_id"][:8], decision, finding["source"]
     return printable(_ROW.format(*cells, *more))

@@ -126,6 +126,7 @@ class _Service:
                 loop = Loop(device, cameras, self._supervisor, self._jobs, self._stop, self.reloader)
                 if len(self._setups) > 1:
                     self._keep_only(slice(1, None))
+                    compact_memory()
                     log.info("reloaded, with the model %s", device.model.identity)
                 return loop.run()
             return 0
