@@ -103,6 +103,12 @@ def test_a_malformed_finding_is_passed_over(farm, payload):
     assert farm.findings() == []
 
 
+def test_a_strange_status_makes_no_device(farm):
+    assert not farm.take("toaster/status", b"toasting")
+    farm.wait()
+    assert "Waiting for the first device" in farm.text("/")
+
+
 _ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.sampled_from([ago(), "", " "]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["urgency", "lat"]), inner),

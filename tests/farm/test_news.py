@@ -82,6 +82,15 @@ def test_what_was_dealt_with_before_its_alert_is_left_out(farm, phone):
     assert phone.after(4).body.endswith("findings/3")
 
 
+def test_a_new_address_is_not_told_the_past_nor_kept_waiting_by_it(farm, tmp_path):
+    farm.find(message(zone="before"))
+    farm = BenchFarm(tmp_path, notify={"urls": "json://127.0.0.1:9/never-called"})
+    with farm.store.writing() as db:
+        farm.alerts.enrol(db)
+    farm.find(message(zone="after"))
+    assert Phone(farm).after(4).title == "Late blight in after"
+
+
 def test_a_backlog_is_one_quiet_message_and_last_months_is_none(farm, phone):
     farm.find(message(age_s=30 * 86400, zone="long ago"))
     farm.find(message(age_s=3 * 86400), message(age_s=None, clock_trusted=False))

@@ -23,6 +23,8 @@ def risk(hutton):
         ({"status": "blind", "problem": "blurred"}, "Blind dev / cam0. The picture is blurred"),
         ({"leaf_px": 30}, "Too far dev / cam0. Leaves are 30 px wide and need 60"),
         ({"leaf_px": None}, "No plant"),
+        ({"leaf_px": None, "frames": 0}, "Unknown dev / cam0. No picture has come yet"),
+        ({"status": "offline", "problem": "the source has ended"}, "Stopped"),
         ({"status": "offline", "problem": "no answer"}, "Silent dev / cam0. No pictures come: no answer"),
     ],
 )
@@ -33,6 +35,14 @@ def test_today_is_calm_only_when_every_camera_can_see(farm, camera, said):
     assert ("Nothing to do" in farm.text("/")) == (not camera)
     farm.wait(700)
     assert "The device has stopped reporting" in farm.text("/")
+
+
+def test_a_folder_that_nothing_fills_any_more_is_silent(farm):
+    farm.take("dev/stats", stats(time=ago()))
+    for hours, said in ((20, "1 of 1 watching"), (30, "bay 2 Silent")):
+        farm.take("dev/cam0/summary", {"open": [], "last_judged": ago(hours * 3600)})
+        farm.wait()
+        assert said in farm.text("/")
 
 
 def test_today_puts_the_urgent_first_and_keeps_what_a_drone_has_flown_past(farm):

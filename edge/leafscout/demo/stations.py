@@ -82,7 +82,7 @@ def run_stations(broker: BrokerSettings, stop: threading.Event) -> None:
             connection.publish(topics.device("status"), "online", 1, retain=True)
             connection.publish(topics.device("stats"), encode(_stats(station)))
             connection.publish(topics.device("weather"), encode(_weather(station)), 1, retain=True)
-            for number, finding in enumerate(_findings(station)):
+            for number, finding in enumerate(_findings(station), round(station.east_m)):
                 crop = FindingCrop.of(finding.finding_id, _picture(finding.label, number % _LEAVES))
                 connection.publish(topics.camera(_CAMERA, "finding_crop"), encode(crop), 1)
                 connection.publish(topics.camera(_CAMERA, "detections"), encode(finding), 1)
@@ -136,7 +136,7 @@ def _stats(station: _Station) -> Stats:
         problem=station.problem,
         paused=False,
         fps=0,
-        frames=0,
+        frames=1,
         dropped=0,
         reused=0,
         patches=0,

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import sqlite3
 import threading
 import time
@@ -67,9 +68,9 @@ class Alerts:
         """Take up each address where it was left. A new one is told what happens from now on."""
         keys = [recipient.key for recipient in self.recipients]
         db.execute(f"DELETE FROM recipients WHERE key NOT IN ({','.join('?' * len(keys))})", keys)
-        db.executemany(
-            "INSERT OR IGNORE INTO recipients VALUES (?, ?, 0)", [(k, news.latest(db)) for k in keys]
-        )
+        rows = [(key, news.latest(db)) for key in keys]
+        if db.executemany("INSERT OR IGNORE INTO recipients VALUES (?, ?, 0)", rows).rowcount:
+            news.forget_told(db, math.inf, 0)  # An alarm that it never heard must not hold back the next.
 
     def start(self, store: Store, page_url: str) -> None:
         """Begin sending."""

@@ -2,14 +2,15 @@
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median
 from typing import Literal, TypeAlias
 
 from leafscout.farm import news
-from leafscout.farm.fleet import Device, Fleet
+from leafscout.farm.fleet import Camera, Device, Fleet
 from leafscout.farm.ledger import zone_of
-from leafscout.farm.messages import CameraHealth, Health, Weather
+from leafscout.farm.messages import CameraHealth, Health, Weather, seconds
 from leafscout.farm.settings import NotifySettings
 from leafscout.farm.store import DAY_S, Database
 
@@ -21,6 +22,8 @@ _UNHEARD_S = 600.0
 _SETTLING_S = 15.0
 """After connecting, every device has had this long to be heard."""
 _LONGER_THAN_A_NIGHT_S = 20 * 3600.0
+_UNJUDGED_S = 26 * 3600.0
+"""A camera that takes one picture a day is not missed."""
 _SAVE_S = 600.0
 _BROKER = ""
 _BLINDED_BY = {
@@ -165,28 +168,9 @@ class Cameras:
         if record.heard_s and now_s - max(record.heard_s, self._connected_s) > _UNHEARD_S:
             return "silent", "The device has stopped reporting: restart it."
         own = record.health.cameras.get(camera) if record.health and record.live else None
-        status, problem = (
-            device.cameras[camera].status if camera in device.cameras else "",
-            own and own.problem,
+        return _sight(
+            device.cameras.get(camera, Camera()), own, record.health.time if record.health else None
         )
-        if status == "offline":
-            return "silent", f"No pictures come: {problem or 'check the camera'}."
-        if status == "blind":
-            if problem == "paused":
-                return "paused", "It has been told to pause."
-            return "blind", _BLINDED_BY.get(
-                problem or "", f"It cannot judge its pictures: {problem or 'look at them'}."
-            )
-        if status != "online":
-            return "unknown", "It has not been heard yet."
-        if own and own.range_px and own.leaf_px is None:
-            return "no_plant", "It sees no foliage: check its aim."
-        if own and own.range_px and own.leaf_px and own.leaf_px < own.range_px:
-            return (
-                "too_far",
-                f"Leaves are {own.leaf_px:.0f} px wide and need {own.range_px:.0f}: move closer or zoom in.",
-            )
-        return "watching", ""
 
     def _note_troubles(self, db: Database, now_s: float) -> None:
         now = {_BROKER: ("silent", "The farm cannot reach its broker, so no camera is heard.")}
@@ -228,3 +212,29 @@ class Cameras:
         record = self._records[name]
         health = record.health and record.health.model_dump_json()
         db.execute("REPLACE INTO devices VALUES (?, ?, ?, ?)", (name, health, record.heard_s, record.retired))
+
+
+def _sight(camera: Camera, own: CameraHealth | None, device_time: str | None) -> tuple[Condition, str]:
+    """Return the condition of a camera whose device is online."""
+    problem = own.problem if own else None
+    if camera.status == "offline":
+        if problem == "the source has ended":
+            return "stopped", "Its video or folder has ended."
+        return "silent", f"No pictures come: {problem or 'check the camera'}."
+    if camera.status == "blind":
+        if problem == "paused":
+            return "paused", "It has been told to pause."
+        return "blind", _BLINDED_BY.get(
+            problem or "", f"It cannot judge: {problem or 'look at its picture'}."
+        )
+    if camera.status != "online" or (own and own.frames == 0):
+        return "unknown", "No picture has come yet."
+    if own and own.range_px and own.leaf_px is None:
+        return "no_plant", "It sees no foliage: check its aim."
+    if own and own.range_px and own.leaf_px and own.leaf_px < own.range_px:
+        widths = f"Leaves are {own.leaf_px:.0f} px wide and need {own.range_px:.0f}"
+        return "too_far", f"{widths}: move closer or zoom in."
+    with suppress(ValueError, OverflowError):  # A folder stays online when the camera that fills it has died.
+        if seconds(device_time or "") - seconds(camera.last_judged or "") > _UNJUDGED_S:
+            return "silent", "No picture that it could judge has come for over a day."
+    return "watching", ""

@@ -11,8 +11,7 @@ from urllib.parse import urlencode
 
 from leafscout.core.times import timestamp
 from leafscout.farm.hub import Hub
-from leafscout.farm.messages import Message
-from leafscout.farm.scout import SCOUT
+from leafscout.farm.messages import SCOUT, Message
 from leafscout.farm.store import Database
 from leafscout.findings.advice import AdviceBook
 from leafscout.outputs.maps import Mark

@@ -6,6 +6,7 @@ import sqlite3
 import threading
 import time
 from functools import cache
+from typing import get_args
 
 from pydantic import TypeAdapter
 
@@ -13,13 +14,19 @@ from leafscout.farm import decisions, gaps, news
 from leafscout.farm.cameras import Cameras
 from leafscout.farm.fleet import Fleet
 from leafscout.farm.ledger import Ledger
-from leafscout.farm.messages import Health, History, Message, Weather
-from leafscout.farm.scout import SCOUT
+from leafscout.farm.messages import SCOUT, Health, History, Message, Weather
 from leafscout.farm.settings import FarmConfig
 from leafscout.farm.store import Database, Store, add_to
 from leafscout.farm.subscriber import Subscriber
 from leafscout.findings.advice import AdviceBook
-from leafscout.outputs.messages import FindingCrop, HistoryRequest, Receipt, encode
+from leafscout.outputs.messages import (
+    CameraStatus,
+    DeviceStatus,
+    FindingCrop,
+    HistoryRequest,
+    Receipt,
+    encode,
+)
 from leafscout.outputs.mqtt.connection import Delivery
 from leafscout.outputs.topics import Topics, checked_name
 
@@ -30,6 +37,7 @@ _CHORES_S = 1.0
 _DISK_RETRY_S = 2.0
 _BACKLOG_S = 3.0
 _LARGEST_BYTES = 3_000_000
+_STATUSES = "", *get_args(DeviceStatus), *get_args(CameraStatus)
 
 _adapter = cache(TypeAdapter)
 
@@ -88,7 +96,7 @@ class Hub:
         topic, payload, retained, _ = delivery
         try:
             *names, kind = map(checked_name, topic.removeprefix(f"{self._prefix}/").split("/"))
-            if len(payload) > _LARGEST_BYTES:
+            if len(payload) > _LARGEST_BYTES or (kind == "status" and payload.decode() not in _STATUSES):
                 return False
             if kind in ("status", "summary"):
                 self._fleet.take(topic, payload, retained)

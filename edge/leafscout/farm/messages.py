@@ -15,6 +15,10 @@ from leafscout.core.times import parse_time, timestamp
 from leafscout.findings.advice import Advice, AdviceBook
 from leafscout.findings.review import Review
 
+URGENCIES = "same_day", "two_days", "days"
+SCOUT = "scout/phone"
+"""The device of a finding in a scout's photograph. No real one can have this id."""
+
 _LARGEST_BYTES = 64_000
 _SESSION_S = 7 * 86400
 
@@ -113,9 +117,6 @@ class Message(BaseModel):
         return URGENCIES.index(said)
 
 
-URGENCIES = "same_day", "two_days", "days"
-
-
 class Canopy(BaseModel):
     """Shares of a camera's view."""
 
@@ -128,6 +129,7 @@ class CameraHealth(BaseModel):
 
     status: Text
     problem: Text | None = None
+    frames: Count | None = None
     leaf_px: Number | None = None
     range_px: Number | None = None
     zone: Text | None = None
@@ -142,6 +144,7 @@ class Health(BaseModel):
     """A device's `stats`."""
 
     cameras: Annotated[dict[Name, CameraHealth], Field(max_length=200)]
+    time: Time | None = None
     outbox: _Outbox = _Outbox()
     version: Text | None = None
     model: Text | None = None

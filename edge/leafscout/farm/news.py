@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from leafscout.core.terminal import printable
-from leafscout.farm.messages import URGENCIES
+from leafscout.farm.messages import SCOUT, URGENCIES
 from leafscout.farm.store import DAY_S, Database
 from leafscout.findings.advice import AdviceBook
 
@@ -139,6 +139,8 @@ def _line(places: list[sqlite3.Row], book: AdviceBook) -> str:
 
 
 def _particulars(row: sqlite3.Row) -> str:
+    if row["device"] == SCOUT:
+        return "From a scout's photograph."
     at = "" if row["lat"] is None else f", at {row['lat']:.5f}, {row['lon']:.5f}"
     return f"Camera {row['camera']} of {row['device']}{at}."
 

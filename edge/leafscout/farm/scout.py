@@ -12,16 +12,13 @@ from leafscout.core.boxes import patch_around
 from leafscout.core.images import encode_jpeg, shrink_to_fit, size_of
 from leafscout.core.times import timestamp
 from leafscout.farm.ledger import Ledger
-from leafscout.farm.messages import Message
+from leafscout.farm.messages import SCOUT, Message
 from leafscout.farm.store import Database
 from leafscout.inference.results import Detection, Result
 from leafscout.outputs.messages import encode
 from leafscout.service.config import ModelSettings
 from leafscout.service.host import compact_memory
 from leafscout.sources.pictures import decode_bytes
-
-SCOUT = "scout/phone"
-"""In place of a device's id, which it can never be."""
 
 _SHOWN_PX, _CROP_PX = 1200, 480
 
