@@ -21,7 +21,9 @@ with (
     chromium() as browser,
 ):
     settings = BrokerSettings(url=broker.url)
-    threading.Thread(target=run_stations, args=(settings, threading.Event()), daemon=True).start()
+    stop = threading.Event()
+    threading.Thread(target=run_stations, args=(settings, stop), daemon=True).start()
     wait_for(lambda: "Nursery" in farm.get(""))
     with open_page(browser, farm.url, {"width": 1280, "height": 830}) as page:
         page.screenshot(path=ROOT / "docs" / "images" / "farm.jpg", quality=85)
+    stop.set()

@@ -1,7 +1,7 @@
 """A farm's store of format 1 must open whole in every later release.
 
-It holds an open finding with its picture and an unsent alert, a treatment that its device has not been told of,
-and two gaps. Never write `farm-v1.sql` again: add another file for another format.
+It holds an open finding with its picture and an unsent alert, a treatment that its device has not been told
+of, and two gaps. Never write `farm-v1.sql` again: add another for another format.
 """
 
 import sqlite3

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 from statistics import median
 from typing import Any
@@ -14,12 +14,14 @@ from leafscout.farm.hub import Hub
 from leafscout.farm.messages import SCOUT, Message
 from leafscout.farm.store import Database
 from leafscout.findings.advice import AdviceBook
+from leafscout.geo.pose import LatLon
 from leafscout.outputs.maps import Mark
 
 URGENCY_COLOURS = "#c62828", "#b35c00", "#0067b1"
 SETTLED_COLOUR = "#5f6368"
 
 _NAMED_ZONES, _ZONE_COLOUR = 12, "#1f7a4d"
+_CLEAR_DEGREES = 5e-5
 _ENDINGS = {"gone": "No longer there", "left_view": "Out of view", "source_ended": "Out of view"}
 
 
@@ -95,8 +97,13 @@ def marks(rows: Sequence[sqlite3.Row], book: AdviceBook, asked: dict[str, str]) 
                 classes="" if first["identified"] else "hollow",
             )
         )
+    return [*_zone_names(zones, asked), *found]
+
+
+def _zone_names(zones: dict[str, list[LatLon]], asked: dict[str, str]) -> Iterator[Mark]:
+    """Yield each name a little north of its findings, where it hides none of them."""
     for zone, places in zones.items() if len(zones) <= _NAMED_ZONES else ():
-        lat, lon = map(median, zip(*places, strict=True))
+        lats, lons = zip(*places, strict=True)
+        lat = min(max(lats) + max((max(lats) - min(lats)) / 8, _CLEAR_DEGREES), 90)
         link = f"findings?{urlencode(asked | {'zone': zone})}"
-        found.append(Mark(lat, lon, f" {zone[:14]} ", _ZONE_COLOUR, zone, link, classes="square hollow"))
-    return found
+        yield Mark(lat, median(lons), f" {zone[:14]} ", _ZONE_COLOUR, zone, link, classes="square hollow")

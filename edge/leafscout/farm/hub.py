@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 _POLL_S = 0.2
 _CHORES_S = 1.0
 _DISK_RETRY_S = 2.0
-_BACKLOG_S = 3.0
 _LARGEST_BYTES = 3_000_000
 _STATUSES = "", *get_args(DeviceStatus), *get_args(CameraStatus)
 
@@ -56,13 +55,11 @@ class Hub:
         kept.append(everyone.device("history"))
         self.subscriber = Subscriber(config.broker, passing, kept, store.session)
         self.connection = self.subscriber.connection
-        self.connection.on_connect.append(lambda: setattr(self, "_connected_s", time.monotonic()))
         with store.reading() as db:
             self.cameras = Cameras(db, self._fleet, config.notify)
         self.disk_problem: str | None = None
         self._fetcher = gaps.Fetcher(self._ask_history)
         self._batch: list[Delivery] = []
-        self._connected_s: float | None = None
         self._chores_s = 0.0
 
     def turn(self, stop: threading.Event) -> None:
@@ -159,9 +156,6 @@ class Hub:
     def chores(self, db: Database, now_s: float) -> None:
         """Do what the passing of time calls for."""
         self._chores_s = time.monotonic() + _CHORES_S
-        if self._connected_s and time.monotonic() - self._connected_s > _BACKLOG_S and not self._batch:
-            self._connected_s = None
-            self.connection.subscribe_again()  # A queue that was full had no room for the retained messages.
         cameras = self.cameras
         cameras.look(db, self.connection.connected.is_set(), now_s)
         self.ledger.wake(db, now_s)

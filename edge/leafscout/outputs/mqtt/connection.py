@@ -142,11 +142,6 @@ class Connection:
         if attempt:
             self._ask_for(attempt.client, [subscription])
 
-    def subscribe_again(self) -> None:
-        """Have the broker repeat the retained messages of the subscriptions that are not lasting."""
-        if (attempt := self._attempt) and self.connected.is_set():
-            self._ask_for(attempt.client, [one for one in self._subscriptions if not one.lasting])
-
     def publish(
         self, topic: str, payload: str | bytes, qos: int = 0, retain: bool = False, *, insist: bool = False
     ) -> Ticket | None:
