@@ -122,7 +122,7 @@ def test_treating_a_whole_list_spares_what_came_after_it_was_shown(farm):
 
 
 def test_a_message_cannot_put_a_formula_in_any_sheet(farm):
-    farm.find(message(zone="=1+1", label="@cmd", position={"lat": -33.5, "lon": 18.5}))
+    farm.find(message(zone="=1+1", label="\0@cmd", position={"lat": -33.5, "lon": 18.5}))
     farm.take("dev/stats", stats({"zone": "=1+1"}))
     farm.wait()
     for view in ("today", "findings", "zones", "cameras"):

@@ -22,6 +22,7 @@ def cell(value: object) -> object:
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:.8f}".rstrip("0").rstrip(".")
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{value}"  # A spreadsheet would run it.
+    if isinstance(value, str):
+        text = value.replace("\0", "")  # Python 3.10 cannot write it.
+        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text  # It would be run.
     return value
