@@ -14,6 +14,7 @@ from leafscout.findings.budget import Budget
 from leafscout.findings.finding import EndReason, FindingSettings
 from leafscout.findings.georeferencing import GroundView
 from leafscout.findings.late import Backlog, Late
+from leafscout.findings.pacing import Pacer
 from leafscout.findings.tracking.motion import ChangeDetector, Thumbnail
 from leafscout.findings.tracking.patches import KeptPatch
 from leafscout.findings.tracking.track import TrackedFinding
@@ -82,6 +83,7 @@ class FrameExaminer:
         self._leaf_px = detector.leaf_px
         self._last: Step | None = None
         self._change_detector = ChangeDetector()
+        self._pacer, self._next_look_s = None if live or stills else Pacer(), -math.inf
         self.effort = Effort()
 
     @property
@@ -92,11 +94,8 @@ class FrameExaminer:
     @property
     def idle_until_s(self) -> float:
         """A frame from before then would get the last answer without being looked at."""
-        return (
-            min(self._tracker.quiet_until_s, self._change_detector.resting_until_s)
-            if self._last
-            else -math.inf
-        )
+        resting_until_s = min(self._tracker.quiet_until_s, self._change_detector.resting_until_s)
+        return max(resting_until_s, self._next_look_s) if self._last else -math.inf
 
     def step(self, frame: Frame, leaf_px: float | None = None, ground: GroundView = _NOWHERE) -> Step:
         """Examine the next frame. `ground` may know more, such as that it is too far."""
@@ -107,7 +106,7 @@ class FrameExaminer:
         self._leaf_px = leaf_px or self._detector.leaf_px
         thumbnail = Thumbnail(frame.image_rgb, self._leaf_px)
         may_reuse = now_s < tracker.quiet_until_s and not self._stills
-        unchanged = may_reuse and self._change_detector.holds(thumbnail, now_s)
+        unchanged = now_s < self._next_look_s or (may_reuse and self._change_detector.holds(thumbnail, now_s))
         self.effort.spent_on("track")
         if unchanged and self._last:
             return self._last
@@ -120,6 +119,10 @@ class FrameExaminer:
             step = self._track(Sight(frame, ground, thumbnail, scan))
         if self._backlog:
             tracker.quiet_until_s = now_s
+        if self._pacer:
+            small = not scan.reason and scan.leaf_px and scan.leaf_px < self._leaf_px
+            next_s = self._pacer.next_look_s(thumbnail, now_s, scan.leaf_px if small else None)
+            self._next_look_s = -math.inf if tracker.confirming else next_s
         self._last = Step(scan, step.predictions, step.result, reused=True)
         self._change_detector.scanned(thumbnail, now_s)
         return step

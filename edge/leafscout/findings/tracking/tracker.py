@@ -102,6 +102,11 @@ class Tracker:
             and (track.hits or not track.tentative)
         ]
 
+    @property
+    def confirming(self) -> bool:
+        """Whether a region in view has looked diseased, and needs more sightings."""
+        return any(self._is_confirming(track) and not track.unseen_frames for track in self._tracks)
+
     def crossing_s(self, size_wh: Size) -> float:
         """Return the time in which the fastest region would cross the frame."""
         shares = [max(abs(track.course.step) / size_wh) for track in self._propagator.sighted]
@@ -148,12 +153,8 @@ class Tracker:
                 track.tentative = None
             if judged and track.finding and (reason := self._why_ended(track, sight.thumbnail)):
                 changes.append(self._end(track, reason))
-        if len(read) < len(due) or any(
-            (track.misses and not track.covered)
-            or track.tentative
-            or (self._is_confirming(track) and not track.unseen_frames)
-            for track in self._tracks
-        ):
+        undecided = any((track.misses and not track.covered) or track.tentative for track in self._tracks)
+        if len(read) < len(due) or undecided or self.confirming:
             self.quiet_until_s = self._now_s
         return changes
 
