@@ -80,6 +80,9 @@ class Desk:
                     self._carry_out(errand, cameras, record)
             except LeafscoutError as error:
                 self._journal.close(errand.number, problem=(problem := str(error)))
+            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+                log.exception("a decision failed, and is not tried again")  # Or it would stop every run.
+                self._journal.close(errand.number, problem=(problem := f"the device failed ({error!r})"))
             errand.outcome.set_result(problem)
             if errand.camera is not None:
                 self._answer(errand.camera, errand.request, problem)

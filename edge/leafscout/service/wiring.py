@@ -25,6 +25,9 @@ def build_addons(config: Config, advice: AdviceBook) -> list[AddOn]:
     if config.weather:
         from leafscout.service.addons.weather import Weather
 
+        watched = {camera.mount.zone or config.position.zone for camera in config.cameras}
+        for zone in config.weather.zones.keys() - watched:
+            log.warning("no camera is in the zone %r of [weather.zones]: check its spelling", zone)
         addons.append(Weather(config.weather))
     if config.home_assistant:
         pictures, review = config.findings.publish_crops, "review" in config.commands
