@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs or upgrades leafscout as a service, on JetPack 6 or 7, Raspberry Pi OS, Debian or Ubuntu.
+# Installs or upgrades leafscout and its farm page as services, on JetPack 6 or 7, Raspberry Pi OS, Debian or Ubuntu.
 # On a Jetson or a Pi, the system's OpenCV, numpy, TensorRT and picamera2 are used, and never changed.
 set -euo pipefail
 umask 022
@@ -9,9 +9,11 @@ root=${DESTDIR:-} # Stands in for / in tests.
 python=$root/usr/bin/python3
 venv=$root/opt/leafscout/venv
 link=$root/usr/local/bin/leafscout
-unit=$root/etc/systemd/system/leafscout.service
+units=$root/etc/systemd/system
+services=(leafscout.service leafscout-farm.service)
 settings=$root/etc/leafscout
 state=$root/var/lib/leafscout
+farm_state=$root/var/lib/leafscout-farm
 cache=$root/var/cache/leafscout
 release=$root/etc/nv_tegra_release
 cuda=$root/usr/local/cuda
@@ -82,7 +84,7 @@ numpy_requirement() {
 }
 
 install_program() {
-    local requirements=("$(dirname "$here")[mavlink]") sharing=(--system-site-packages)
+    local requirements=("$(dirname "$here")[farm,mavlink]") sharing=(--system-site-packages)
     if [[ -e $release ]]; then
         install_system_packages python3-venv python3-numpy python3-dev build-essential
         requirements=("$(numpy_requirement)" "${requirements[@]}" "pycuda>=2024.1")
@@ -103,8 +105,16 @@ install_program() {
     ln -sfn "$venv/bin/leafscout" "$link"
 }
 
+# The settings may come to hold passwords. One that is there is kept.
+add_private_file() {
+    if [[ ! -e $settings/$1 ]]; then
+        (umask 027 && cat >"$settings/$1")
+        chown root:leafscout "$settings/$1"
+    fi
+}
+
 install_service() {
-    local group
+    local group name
     getent passwd leafscout >/dev/null ||
         useradd --system --user-group --home-dir /var/lib/leafscout --shell /usr/sbin/nologin leafscout
     for group in video render dialout; do
@@ -116,14 +126,15 @@ install_service() {
     mkdir -p "$settings" "$state" "$cache"
     chown leafscout:leafscout "$state" "$cache"
     chmod 750 "$state"
-    if [[ ! -e $settings/leafscout.toml ]]; then
-        install -m 640 "$here/leafscout.toml" "$settings/leafscout.toml" # It may come to hold passwords.
-        chown root:leafscout "$settings/leafscout.toml"
-    fi
-    install -D -m 644 "$here/leafscout.service" "$unit"
+    add_private_file leafscout.toml <"$here/leafscout.toml"
+    add_private_file farm.toml <"$here/farm.toml"
+    add_private_file token <<<"$(od -An -N8 -tx1 /dev/urandom | tr -d ' ')"
+    for name in "${services[@]}"; do
+        install -D -m 644 "$here/$name" "$units/$name"
+    done
     if is_booted; then
         systemctl daemon-reload
-        systemctl try-restart leafscout.service
+        systemctl try-restart "${services[@]}"
     fi
     cat <<END
 
@@ -131,16 +142,22 @@ leafscout is installed. Next:
   sudoedit /etc/leafscout/leafscout.toml
   sudo -u leafscout leafscout doctor --config /etc/leafscout/leafscout.toml
   sudo systemctl enable --now leafscout
+For the farm page and alerts, on one computer of the farm:
+  sudoedit /etc/leafscout/farm.toml
+  sudo systemctl enable --now leafscout-farm
 END
 }
 
 uninstall() {
-    if [[ -e $unit ]]; then
-        ! is_booted || systemctl stop leafscout.service
-        systemctl disable leafscout.service
-        rm "$unit"
-        ! is_booted || systemctl daemon-reload
-    fi
+    local name
+    for name in "${services[@]}"; do
+        if [[ -e $units/$name ]]; then
+            ! is_booted || systemctl stop "$name"
+            systemctl disable "$name"
+            rm "$units/$name"
+            ! is_booted || systemctl daemon-reload
+        fi
+    done
     if [[ $(readlink "$link") == "$venv/bin/leafscout" ]]; then
         rm "$link"
     fi
@@ -163,11 +180,11 @@ case "$*" in
     ;;
 --uninstall)
     uninstall
-    echo "leafscout is removed. Its settings and findings stay in /etc/leafscout and /var/lib/leafscout."
+    echo "leafscout is removed. Its settings and findings stay in /etc/leafscout and /var/lib/leafscout*."
     ;;
 --purge)
     uninstall
-    rm -rf "$settings" "$state"
+    rm -rf "$settings" "$state" "$farm_state"
     if getent passwd leafscout >/dev/null; then
         userdel leafscout
     fi

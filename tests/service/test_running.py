@@ -196,6 +196,14 @@ def test_the_unit_verifies_and_leaves_the_camera_its_socket(tmp_path):
     }
 
 
+def test_the_farms_unit_verifies(tmp_path):
+    unit = (ROOT / "systemd" / "leafscout-farm.service").read_text()
+    (tmp_path / "farm.service").write_text(unit.replace("/usr/local/bin/leafscout", sys.executable))
+    command = need_program("systemd-analyze"), "verify", tmp_path / "farm.service"
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, "farm" in done.stderr) == (0, False), done.stderr
+
+
 def test_the_shipped_schemas_are_those_of_the_message_types():
     from leafscout.outputs.schemas import __main__ as derived
 

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from leafscout.farm.settings import load_farm_config
 from testkit.gpu.boards import ORIN, PI, write_files
 from testkit.needs import ROOT, need_program
 
@@ -65,15 +66,19 @@ def test_it_keeps_the_systems_libraries(root, board, numpy, wanted):
     assert "apt-get install --yes --no-install-recommends python3-venv\n" in calls
     assert (str(root / "usr/local/cuda/bin/nvcc") in calls) == (board is ORIN)
     assert "--groups video" in calls and "--groups render" not in calls
-    assert (root / "etc/systemd/system/leafscout.service").read_text().startswith("[Unit]")
-    assert not (root / "etc/leafscout/leafscout.toml").stat().st_mode & 0o007
+    for name in ("leafscout", "leafscout-farm"):
+        assert (root / f"etc/systemd/system/{name}.service").read_text().startswith("[Unit]")
+    for name in ("leafscout.toml", "farm.toml", "token"):
+        path = root / "etc/leafscout" / name
+        assert path.stat().st_mode & 0o777 == 0o640 and f"chown root:leafscout {path}\n" in calls
+    assert load_farm_config(root / "etc/leafscout/farm.toml", {"web": {"token_file": str(path)}}).web.secret()
 
 
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
 def test_an_ordinary_computer_gets_its_libraries_from_pip_and_a_state_directory(root, machine):
     done, calls = install(root, MACHINE=machine)
     assert done.returncode == 0, done.stderr
-    assert "--system-site-packages" not in calls and f"pip install {ROOT}[mavlink]\n" in calls
+    assert "--system-site-packages" not in calls and f"pip install {ROOT}[farm,mavlink]\n" in calls
     state = root / "var/lib/leafscout"
     assert state.stat().st_mode & 0o777 == 0o750 and f"chown leafscout:leafscout {state} " in calls
 
@@ -82,7 +87,9 @@ def test_it_can_be_run_twice_and_undone(root):
     write_files(root, ORIN)
     install(root)
     kept = {"etc/leafscout/leafscout.toml": "mine", "var/lib/leafscout/outbox": "findings"}
+    kept |= {"etc/leafscout/farm.toml": "ours", "var/lib/leafscout-farm/farm.sqlite3": "records"}
     write_files(root, kept)
+    kept["etc/leafscout/token"] = (root / "etc/leafscout/token").read_text()
     done, calls = install(root)
     assert done.returncode == 0 and "useradd" not in calls and "try-restart" in calls
     for _ in range(2):
