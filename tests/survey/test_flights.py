@@ -269,3 +269,12 @@ def test_bad_input_gets_one_line(tmp_path, words, message):
     assert done.returncode
     assert message in done.stderr.splitlines()[-1]
     assert not (tmp_path / "out").exists()
+
+
+def test_a_phones_close_up_does_not_set_the_height_of_the_drones_plan(tmp_path, capsys):
+    shot = Shot(*TARGETS[0], size_wh=SMALL)
+    save_shot(tmp_path / "in" / "drone.jpg", view := painted_view(shot, TARGETS), shot, HOME)
+    save_photo(tmp_path / "in" / "phone.jpg", view, HOME, focal_35=120, model=("Apple", "iPhone"))
+    for path, advice in (("in", "only within 2.2 m"), ("in/phone.jpg", "each place from 9.9 m")):
+        assert main(["survey", str(tmp_path / path), "-o", str(tmp_path / "out")]) == 0
+        assert advice in capsys.readouterr().out

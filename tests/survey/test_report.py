@@ -125,9 +125,15 @@ GREEN = replace(HIGH, reason="no_plant", canopy=Canopy(0.6, 0.1))
 @pytest.mark.parametrize(
     ("frames", "headline"),
     [
-        ([HEALTHY], "No disease found. 100% of the ground in view (9.0 m²) was judged."),
-        ([HEALTHY, HIGH], "Only 1% of the ground in view (9.0 m²) was judged, so disease is not ruled out."),
-        ([HEALTHY, GREEN], "Only 1% of the ground in view (9.0 m²) was judged, so disease is not ruled out."),
+        ([HEALTHY], "No disease found. 9.0 m² was judged, or 100% of the ground in view."),
+        (
+            [HEALTHY, HIGH],
+            "Only 9.0 m² was judged, or 1% of the ground in view, so disease is not ruled out.",
+        ),
+        (
+            [HEALTHY, GREEN],
+            "Only 9.0 m² was judged, or 1% of the ground in view, so disease is not ruled out.",
+        ),
         ([HEALTHY, *[BLURRED] * 9], "Only 1 of 10 pictures could be judged, so disease is not ruled out."),
         ([HIGH], "No leaf could be judged, so disease is not ruled out."),
     ],

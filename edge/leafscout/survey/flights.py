@@ -122,8 +122,9 @@ def _survey_file(
         if (frame.offset_s or 0.0) >= gridded_s + CANOPY_EVERY_S:
             gridded_s = frame.offset_s or 0.0
             _add_canopy(examined, footprint, tally)
-        if focal_px := focal_px_of(examined.ground.pose, method.mount, size_of(frame.image_rgb)):
-            tally.sharp_m = max(tally.sharp_m or 0.0, method.sharp_m(focal_px))
+        pose = examined.ground.pose
+        if focal_px := focal_px_of(pose, method.mount, size_of(frame.image_rgb)):
+            tally.add_camera(method.sharp_m(focal_px), flown=bool(pose and pose.height_m is not None))
         if not tracked:
             tally.add_photograph(frame.source, footprint.position)
         leaves.take(examined)

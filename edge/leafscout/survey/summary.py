@@ -54,7 +54,7 @@ def _judged(tally: Tally) -> tuple[float, str]:
     if judged_m2:
         share = judged_m2 / total_m2
         percent = f"{math.floor(100 * share + 1e-6)}%" if share >= 0.01 else f"{100 * share:.1g}%"
-        measures.append((share, f"{percent} of the ground in view ({area(judged_m2)}) was judged"))
+        measures.append((share, f"{area(judged_m2)} was judged, or {percent} of the ground in view"))
     judged, total = _judged_of(tally.frames)
     if judged and (tally.without_ground or tally.unreadable.count or not judged_m2):
         pictures = int(total) + tally.unreadable.count
@@ -105,7 +105,7 @@ def notices(tally: Tally) -> Iterator[str]:
             f"{1000 * needed_m:.1f} mm. Only its canopy was measured."
         )
     if too_far := tally.frames["too_high"] - len(tally.coarse):
-        yield f"{count(too_far, 'picture')} from too far to judge: go lower, or zoom in."
+        yield f"{count(too_far, 'picture')} from too far to judge leaves. Only the canopy shows from there."
     if rough := sum(bool(spot.position and spot.position.of == "camera") for spot in tally.spots):
         yield (
             f"{count(rough, 'finding')} at the camera's position, "

@@ -109,6 +109,7 @@ class Tally:
         """By the name of a mosaic that shows no leaves: its pixel in metres, and the one that would."""
         self.sharp_m: float | None = None
         """The furthest that the best of the cameras can judge a leaf."""
+        self._best_camera = False, 0.0
         self.zone: tzinfo | None = None
         """The time zone that the photographs state."""
         self._pictures: list[tuple[str, LatLon | None]] = []
@@ -141,6 +142,11 @@ class Tally:
                 )
         else:
             self.unplaced.add(footprint.source, footprint.frames)
+
+    def add_camera(self, sharp_m: float, flown: bool) -> None:
+        """Note how far a camera can judge. A phone in the hand does not set a drone's height."""
+        self._best_camera = max(self._best_camera, (flown, sharp_m))
+        self.sharp_m = self._best_camera[1]
 
     def add_photograph(self, name: str, position: LatLon | None) -> None:
         """Note the order of the photographs, which is all that places one with no position."""

@@ -157,7 +157,7 @@ function showLeafSize({ leaf_px, reason }, range, unclear) {
 function showNotice() {
   const { status, problem, paused } = state.stats.cameras[camera] ?? {};
   let notice = seen ? "" : "Waiting for a frame";
-  if (state.finished) notice = seen ? "" : "The source had no picture";
+  if (state.finished) notice = camera in state.age_s ? "" : "The source had no picture";
   else if (paused) notice = "The camera is paused";
   else if (status === "offline") notice = `The camera is offline${problem ? `: ${problem}` : ""}`;
   Object.assign($("notice"), { textContent: notice, hidden: !notice });
