@@ -19,6 +19,7 @@ from leafscout.outputs.messages import Receipt, encode
 from leafscout.outputs.mqtt.connection import Connection
 from leafscout.outputs.outbox import Outbox
 from leafscout.outputs.topics import Topics
+from leafscout.service.addons.base import AddOn
 from leafscout.service.journal import Journal
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,10 @@ class _Errand:
 class Desk:
     """A decision is on the disk before the broker is told that it has arrived."""
 
-    def __init__(self, equipment: Equipment, outbox: Outbox, crops: Crops, lessons: Lessons) -> None:
+    def __init__(
+        self, equipment: Equipment, outbox: Outbox, crops: Crops, lessons: Lessons, addons: AddOn
+    ) -> None:
+        self._addons = addons
         self._equipment, self._outbox, self._crops, self._lessons = equipment, outbox, crops, lessons
         self._journal = Journal(outbox.path.parent)
         self._errands = deque(_Errand(*row) for row in self._journal.waiting())
@@ -104,6 +108,8 @@ class Desk:
         self._lessons.of_finding(
             latest.finding_id, latest.camera, label, latest.label, self._crops.read(latest.finding_id)
         )
+        if label != taught_by([*earlier, latest]):
+            self._addons.on_labelled(latest.finding_id, label)
         if followed:
             cameras[latest.camera].revise(messages[-1])
         else:

@@ -75,7 +75,7 @@ class Device:
         self.outbox = Outbox(state_dir, config.outbox_mb * 1e6, create=True)
         self.lessons, self.suspicions = Lessons(state_dir), Suspects()
         self.teacher = Teacher(equipment.detector, self.lessons)
-        self.desk = Desk(equipment, self.outbox, self.crops, self.lessons)
+        self.desk = Desk(equipment, self.outbox, self.crops, self.lessons, addons)
         if self.connection:
             parts = self.outbox, self.connection, self.topics, equipment.clock, self._picture_of
             self.publisher, self._historian = Publisher(*parts), Historian(*parts)

@@ -89,6 +89,10 @@ class Guarded(AddOn):
         for addon in self._started:
             self._call(addon.on_message, finding)
 
+    def on_labelled(self, finding_id: str, label: str | None) -> None:
+        for addon in self._started:
+            self._call(addon.on_labelled, finding_id, label)
+
     def on_frame(self, examined: Examined) -> None:
         for addon in self._started:
             self._call(addon.on_frame, examined)

@@ -1,5 +1,6 @@
 """A grower's presses in real Chromium, on the real service, heard through a real broker."""
 
+import json
 import re
 import zipfile
 from contextlib import contextmanager
@@ -17,11 +18,11 @@ from testkit.spotter import blotted
 
 
 @contextmanager
-def finished_run(folder, *words, pictures=2, stay_s=600):
+def finished_run(folder, *words, pictures=2, stay_s=600, commands=()):
     """Yield a service whose source, a folder with one finding in each picture, has already ended."""
     for number in range(pictures):
         write_picture(folder / "walk" / f"{number}.jpg", blotted((120 + 200 * number, 150), radius=40))
-    config = f"[web]\nlisten = 0\nstay_s = {stay_s}"
+    config = f"commands = {list(commands)}\n[web]\nlisten = 0\nstay_s = {stay_s}"
     with Service(folder, "--source", folder / "walk", *words, config=config) as service:
         service.says("the page stays")
         url = re.search(r"the page is at (\S+)", service.log)[1]
@@ -89,6 +90,28 @@ def test_every_decision_reaches_the_farm(browser, tmp_path, screen):
             shows(other, "Act today")
             assert labels(run) == ["leaf_mold"]
             assert run.service.stop() == 0
+
+
+def test_the_labelled_picture_follows_decisions_over_mqtt(browser, tmp_path):
+    with Broker(tmp_path) as broker:
+        farm = broker.subscribe()
+        with (
+            finished_run(tmp_path, "--broker", broker.url, pictures=1, commands=["review"]) as run,
+            open_page(browser, f"{run.url}findings") as page,
+        ):
+            press(card := page.locator(".finding"), "Confirm")
+            shows(card, "✓ Confirmed")
+            steps = [
+                ({"decision": "treated"}, ["late_blight"]),
+                ({"decision": "confirmed", "label": "leaf_mold"}, ["leaf_mold"]),
+                ({"decision": "false_alarm"}, ["healthy"]),
+                *(({"decision": "undo"}, [label]) for label in ("leaf_mold", "late_blight", "late_blight")),
+                ({"decision": "undo"}, []),
+            ]
+            for count, (decision, filed) in enumerate(steps, 1):
+                request = json.dumps(decision | {"finding_id": card.get_attribute("id")})
+                farm.publish("leafscout/dev/cam0/review", request)
+                assert (farm.wait("/receipt", count)[-1].json["problem"], labels(run)) == (None, filed)
 
 
 def test_an_answer_goes_to_the_card_that_was_pressed(browser, tmp_path):

@@ -113,6 +113,9 @@ class AddOn:
     def on_message(self, finding: Finding) -> None:
         """A message has been stored, whether a frame or a decision gave it."""
 
+    def on_labelled(self, finding_id: str, label: str | None) -> None:
+        """A decision has changed what a finding is known to show: a disease, `healthy`, or nothing."""
+
     def on_frame(self, examined: Examined) -> None:
         """A frame was examined, and its findings have been stored."""
 

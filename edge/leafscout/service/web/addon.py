@@ -1,5 +1,6 @@
 """The page's part in the service. Until a browser asks, it only keeps each camera's latest frame."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping
 
@@ -17,6 +18,8 @@ from leafscout.service.web.settings import WebSettings
 from leafscout.service.web.staying import Stay
 from leafscout.service.web.teaching import TeachingView
 from leafscout.web.site import Site, from_a_person
+
+log = logging.getLogger(__name__)
 
 
 class WebPage(AddOn):
@@ -51,8 +54,8 @@ class WebPage(AddOn):
         site.app.before_request(self._note_use)
         folder = self._settings.labelled_dir or station.state_dir / "labelled"
         labelled = LabelledPictures(folder, station.model.manifest.labels)
-        findings = FindingsView(site, station, labelled, self._advice)
-        self._camera = CameraView(site, station, self._advice, self._leaf_px, findings.latest)
+        self._list = FindingsView(site, station, labelled, self._advice)
+        self._camera = CameraView(site, station, self._advice, self._leaf_px, self._list.latest)
         TeachingView(site, station, labelled)
         self.url = site.start()
 
@@ -60,6 +63,11 @@ class WebPage(AddOn):
         """Count it."""
         if finding.state == "new":
             self._findings[finding.camera, finding.label] += 1
+
+    def on_labelled(self, finding_id: str, label: str | None) -> None:
+        """Keep the labelled pictures in step, wherever the decision was made."""
+        if problem := self._list.file(finding_id, label):
+            log.warning("%s", problem)
 
     def on_frame(self, examined: Examined) -> None:
         """Count it, keep a reference, and do nothing more."""

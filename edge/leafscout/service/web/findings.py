@@ -8,7 +8,6 @@ from flask import Response, abort, request
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.labels import NO_LEAF_LABEL
 from leafscout.findings.advice import AdviceBook
-from leafscout.findings.finding import Finding
 from leafscout.findings.review import ReviewRequest
 from leafscout.learning.lessons import HEALTHY
 from leafscout.outputs.catalogue import FindingQuery
@@ -17,7 +16,6 @@ from leafscout.service.web.labelled import LabelledPictures
 from leafscout.web.site import Site
 
 _LATEST = 3
-_LABELLING = ("confirmed", "false_alarm")
 _STATES = {
     "unreviewed": ("Not reviewed", FindingQuery(reviewed=False)),
     "open": ("Open", FindingQuery(status="open")),
@@ -50,6 +48,17 @@ class FindingsView:
     def latest(self) -> str:
         """Return the newest few as HTML."""
         return self._site.render("latest.html", page=self._station.findings(FindingQuery(limit=_LATEST)))
+
+    def file(self, finding_id: str, label: str | None) -> str | None:
+        """Put a finding's picture under a label, or under none. Return why that failed, if it did."""
+        try:
+            if label:
+                self._labelled.save(finding_id, label, self._station.crop(finding_id))
+            else:
+                self._labelled.remove(finding_id)
+        except LeafscoutError as error:
+            return f"The decision is saved, but not its labelled picture: {error}"
+        return None
 
     def _list(self) -> str:
         chosen = {key: value for key in ("show", "label", "camera") if (value := request.args.get(key))}
@@ -88,12 +97,11 @@ class FindingsView:
         elif label:
             fields["label"] = label
         asked = ReviewRequest.parse(fields | {"finding_id": finding_id})
-        before, finding, note = self._station.finding(finding_id), self._station.review(asked), None
-        try:
-            if asked.decision in _LABELLING or (asked.decision == "undo" and _is_labelled(before)):
-                self._file(finding, label)
-        except LeafscoutError as error:
-            note = f"The decision is saved, but not its labelled picture: {error}"
+        finding, note = self._station.review(asked), None
+        if asked.decision == "confirmed":
+            note = self.file(finding_id, finding.label)
+        elif asked.decision == "false_alarm":  # Only the page knows which harmless label was chosen.
+            note = self.file(finding_id, label or HEALTHY)
         return self._site.render(
             "one_finding.html",
             finding=finding,
@@ -101,15 +109,3 @@ class FindingsView:
             filed=self._labelled.labels_of([finding_id]),
             note=note,
         )
-
-    def _file(self, finding: Finding, label: str | None) -> None:
-        review = finding.review
-        if not review or not (review.label or _is_labelled(finding)):
-            self._labelled.remove(finding.finding_id)
-            return
-        label = label or (HEALTHY if review.decision == "false_alarm" else finding.label)
-        self._labelled.save(finding.finding_id, label, self._station.crop(finding.finding_id))
-
-
-def _is_labelled(finding: Finding | None) -> bool:
-    return bool(finding and finding.review and finding.review.decision in _LABELLING)
