@@ -52,6 +52,15 @@ def test_a_kill_loses_neither_a_message_nor_an_alert_and_the_address_is_never_sh
     assert "s3cr3t" not in first.log + second.log + shown + kept
 
 
+def test_a_test_alert_says_which_address_took_it():
+    with Webhook() as good, Webhook() as bad:
+        bad.failing = True
+        done = leafscout("farm", "--test-alert", "--notify", bad.url, "--notify", good.url)
+    assert (done.returncode, done.stderr, len(good.alerts)) == (1, "", 1)
+    assert done.stdout == "address 1 (JSON): not sent\naddress 2 (JSON): sent\n"
+    assert "no address" in leafscout("farm", "--test-alert").stderr
+
+
 def test_what_the_brokers_queue_dropped_is_fetched_and_a_decision_waits_for_the_device(tmp_path, broker):
     uploads = Uploads(tmp_path)
     words = "--source", uploads.uri, "--broker", broker.url

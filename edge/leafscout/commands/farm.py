@@ -19,10 +19,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="URL",
         help="an Apprise address for alerts, once for each; [notify] keeps them off the command line",
     )
+    parser.add_argument(
+        "--test-alert", action="store_true", help="send a test message to each address, and stop"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     """Run until a signal comes."""
+    from leafscout.farm.alerts import send_test
     from leafscout.farm.running import serve_farm
     from leafscout.farm.settings import load_farm_config
 
@@ -33,6 +37,11 @@ def run(args: argparse.Namespace) -> int:
         "notify": args.notify and {"urls": args.notify},
     }
     config = load_farm_config(args.config, {key: value for key, value in flags.items() if value})
+    if args.test_alert:
+        outcomes = send_test(config.notify)
+        for name, sent in outcomes.items():
+            print(f"{name}: {'sent' if sent else 'not sent'}")
+        return 0 if all(outcomes.values()) else 1
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

@@ -43,10 +43,14 @@ class Recipient:
         """Alerts that were `sent`, and tries that `failed`."""
         self.failing = False
 
-    def send(self, alert: news.Alert) -> bool:
+    def notify(self, alert: news.Alert) -> bool:
         """Try once, and say whether it was taken."""
         kind = apprise.NotifyType.FAILURE if alert.urgent else apprise.NotifyType.WARNING
-        sent = bool(self._apprise.notify(alert.body, alert.title, kind, apprise.NotifyFormat.TEXT))
+        return bool(self._apprise.notify(alert.body, alert.title, kind, apprise.NotifyFormat.TEXT))
+
+    def send(self, alert: news.Alert) -> bool:
+        """Try once, count the outcome, and log when it changes."""
+        sent = self.notify(alert)
         if sent == self.failing:
             outcome = "are getting through again" if sent else "fail, and are tried again: check it"
             log.warning("alerts to %s %s", self.name, outcome)
@@ -55,12 +59,25 @@ class Recipient:
         return sent
 
 
+def _recipients(settings: NotifySettings) -> list[Recipient]:
+    return [Recipient(place, url.get_secret_value()) for place, url in enumerate(settings.urls, 1)]
+
+
+def send_test(settings: NotifySettings) -> dict[str, bool]:
+    """Send every address a message, and say by its name whether it took it."""
+    if not settings.urls:
+        raise LeafscoutError("there is no address for alerts: give `urls` in [notify], or --notify")
+    body = "\n".join(filter(None, ["Alerts from your farm arrive here.", settings.link]))
+    alert = news.Alert("A test from leafscout", body, urgent=False)
+    return {recipient.name: recipient.notify(alert) for recipient in _recipients(settings)}
+
+
 class Alerts:
     """News counts as told only once it has been taken, so an outage or a restart loses none."""
 
     def __init__(self, settings: NotifySettings, book: AdviceBook) -> None:
         self._settings, self._book, self._group_s = settings, book, settings.group_minutes * 60
-        self.recipients = [Recipient(n, url.get_secret_value()) for n, url in enumerate(settings.urls, 1)]
+        self.recipients = _recipients(settings)
         self._stop = threading.Event()
         self._threads: list[threading.Thread] = []
 
