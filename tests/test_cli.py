@@ -2,10 +2,12 @@ import os
 import re
 import subprocess
 import sys
+from itertools import takewhile
 
 import pytest
 
 from leafscout.cli import DEVICE_COMMANDS, WORKSTATION_COMMANDS
+from testkit.guides import blocks_in, commands_in, fault_in
 from testkit.needs import ROOT, leafscout
 
 
@@ -49,12 +51,35 @@ def test_the_device_package_imports_nothing_from_the_workstation():
     assert [path for path in (ROOT / "edge").rglob("*.py") if banned.search(path.read_text())] == []
 
 
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def prose_of(page):
+    return re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text())
+
+
+def anchors_of(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"\]\(.*?\)", "", prose_of(page)))
+    return {re.sub(r"[^\w\- ]", "", heading.strip().lower()).replace(" ", "-") for heading in headings}
+
+
 def test_every_page_is_linked_and_every_link_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = {
-        (page.parent / target).resolve()
-        for page in pages
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    }
-    assert [link for link in links if not link.exists()] == []
-    assert set(pages[1:]) <= links
+    linked, broken = set(), []
+    for page in PAGES:
+        for link in re.findall(r"\]\((?!\w+:)([^)\s]+)", prose_of(page)):
+            path, _, anchor = link.partition("#")
+            target = (page.parent / path).resolve() if path else page
+            linked |= {target} - {page}
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.relative_to(ROOT)}: {link}")
+    assert broken == []
+    assert set(PAGES[1:]) <= linked
+
+
+def test_every_documented_command_takes_its_arguments():
+    scripts = [text for page in PAGES for language, text in blocks_in(page.read_text()) if language == "sh"]
+    commands = [words[1:] for text in scripts for words in commands_in(text) if words[0] == "leafscout"]
+    alone = [list(takewhile(lambda word: word not in ("|", ">", "&&"), words)) for words in commands]
+    assert len(alone) > 40
+    assert [(words, fault) for words in alone if (fault := fault_in(words))] == []
