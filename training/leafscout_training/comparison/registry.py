@@ -18,7 +18,7 @@ from leafscout_training.comparison.study import System
 
 @dataclass(frozen=True)
 class Contender:
-    """One row. `reported` is in per cent, with the paper's number in docs/comparison.md."""
+    """One row. `reported` is in per cent, with the paper's number in docs/evaluate.md."""
 
     system: System
     reported: str = ""
