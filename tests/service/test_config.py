@@ -106,6 +106,7 @@ def test_broker_addresses(url, address):
 def test_the_example_is_valid_as_it_is_and_with_every_line_turned_on(tmp_path, monkeypatch):
     monkeypatch.setenv("ROW3_PASSWORD", "word")
     (tmp_path / "broker-password").write_text("word")
+    (tmp_path / "token").write_text("0123456789abcdef")
     example = (ROOT / "systemd" / "leafscout.toml").read_text()
     assert len(load(tmp_path, example).cameras) == 1
     assert len(load(tmp_path, re.sub(r"(?m)^#(?=\S)", "", example)).cameras) == 2
