@@ -12,6 +12,7 @@ from leafscout.core.images import encode_jpeg
 from leafscout.learning import teacher as module
 from leafscout.learning.lessons import Lessons
 from leafscout.learning.teacher import Teacher
+from leafscout.service.web.labelled import LabelledPictures
 from testkit.painted import BROWN, OCHRE, VIOLET, paint, paint_frame, painted_detector, painted_model
 from testkit.service import Running, Uploads
 
@@ -101,3 +102,11 @@ def test_the_running_service_learns_from_a_dismissal_and_from_cleared_patches_an
         assert verdicts(detector, VIOLET, OCHRE, BROWN) == ["healthy", "healthy", "diseased"]
         with pytest.raises(LeafscoutError, match="no longer kept"):
             station.clear([suspects[0].suspect_id])
+
+
+def test_a_forgotten_lesson_is_not_learned_from_its_labelled_picture(tmp_path):
+    for finding_id in ("wrong", "right"):
+        Lessons(tmp_path).add("cam0", "healthy", jpeg := encode_jpeg(paint(OCHRE)), finding_id)
+        LabelledPictures(tmp_path / "labelled", ()).save(finding_id, "healthy", jpeg)
+    assert main(["lessons", "--state-dir", str(tmp_path), "--forget", "1"]) == 0
+    assert [path.stem for path in (tmp_path / "labelled").rglob("*.jpg")] == ["right"]

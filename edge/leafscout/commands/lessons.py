@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """List the lessons, oldest first, or forget or export them."""
     from leafscout.learning.lessons import Lessons
+    from leafscout.service.web.labelled import LabelledPictures
 
     if not (state_dir := state_dir_of(args)).is_dir():
         raise LeafscoutError(
@@ -31,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
     if args.forget:
         for lesson in {lessons.get(number) for number in args.forget}:
             lessons.forget(lesson.lesson_id)
+            if lesson.finding_id:  # Or else `learn` would still find its picture.
+                LabelledPictures(state_dir / "labelled", ()).remove(lesson.finding_id)
         print("Forgotten. A running service notices within seconds.")
     elif args.export:
         if args.export.exists() and any(args.export.iterdir()):

@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 import jsonschema
 
 from leafscout.inference.model import load_model
-from leafscout.learning.classes import read_classes
+from leafscout.learning.pictures import read_classes
 from testkit.broker import Broker, wait_for
 from testkit.needs import leafscout
 from testkit.service import Service, Uploads
