@@ -1,11 +1,13 @@
 """Runs in the peers' own environment: exports them, and times the OpenVINO pipeline on request.
 
-The networks have random weights, which cost the same time as trained ones and need no download.
+The timed networks have random weights, which cost the same time as trained ones and need no download.
 
     peer_worker.py export FOLDER WIDTH HEIGHT
     peer_worker.py serve FOLDER
+    peer_worker.py classify FOLDER WEIGHTS EPOCHS
 """
 
+import json
 import os
 import sys
 import time
@@ -82,5 +84,18 @@ def serve(folder: Path) -> None:
         print(np.median(seconds), flush=True)
 
 
+def classify(folder: Path, weights: str, epochs: int) -> None:
+    """Train on `data` with Ultralytics' defaults, and label the files of `asked.json`."""
+    from ultralytics import YOLO
+
+    os.chdir(folder)
+    yolo = YOLO(weights)
+    yolo.train(data=folder / "data", epochs=epochs, imgsz=224, project=folder, plots=False)
+    asked = json.loads(Path("asked.json").read_text())
+    answers = {path: yolo.names[yolo(path, verbose=False)[0].probs.top1] for path in asked}
+    Path("answers.json").write_text(json.dumps(answers))
+
+
 if __name__ == "__main__":
-    {"export": export, "serve": serve}[sys.argv[1]](Path(sys.argv[2]), *map(int, sys.argv[3:]))
+    values = (int(word) if word.isdigit() else word for word in sys.argv[3:])
+    {"export": export, "serve": serve, "classify": classify}[sys.argv[1]](Path(sys.argv[2]), *values)

@@ -45,18 +45,23 @@ class Peers:
     level_resnet: Peer
 
 
-def export_peers(frames: Sequence[Image], level_wh: Size) -> Path:
-    """Return the folder of the exported peers, after installing and exporting if that is not yet done."""
+def run_worker(*words: object) -> None:
+    """Run one of the worker's commands, after installing the peers if that is not yet done."""
     if not (installed := CACHE / "peers" / "installed").exists():
         venv.create(CACHE / "peers", with_pip=True)
         subprocess.run([_PYTHON, "-m", "pip", "install", "--quiet", *_PACKAGES], check=True)
         installed.touch()
+    command = [*_WORKER, *map(str, words)]
+    subprocess.run(command, check=True, env=os.environ | _NO_TELEMETRY, stdout=subprocess.DEVNULL)
+
+
+def export_peers(frames: Sequence[Image], level_wh: Size) -> Path:
+    """Return the folder of the exported peers, after exporting them if that is not yet done."""
     folder = CACHE / "{}x{}".format(*level_wh)
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / "frames.npy", np.stack(frames))
     if not all((folder / name).exists() for name in ("yolo26n-cls.onnx", "yolo26n-level.xml")):
-        command = [*_WORKER, "export", folder, *map(str, level_wh)]
-        subprocess.run(command, check=True, env=os.environ | _NO_TELEMETRY, stdout=subprocess.DEVNULL)
+        run_worker("export", folder, *level_wh)
     return folder
 
 

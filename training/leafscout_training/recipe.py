@@ -120,6 +120,8 @@ class Merging(Mining):
 
     after: int = Field(default=5, ge=1)
     """This many blocks keep all their tokens, and do not change."""
+    rounds: int = Field(default=1, ge=1)
+    """Each further round repeats the schedule, from where the last one ended."""
     frozen: float = Field(default=0, ge=0, le=1)
     augmentation: Augmentation | None = None
     """In place of the recipe's."""

@@ -53,7 +53,9 @@ def train_stages(
         views = merging.augmentation or recipe.augmentation
         run = replace(run, seed=run.seed + 3)
         lesson = MergingLesson(run, model, subjects, views, merging)
-        fit(run, "merging", lesson, model.classifier.features.backbone, merging)
+        for number in range(merging.rounds):
+            again = replace(run, seed=run.seed + number)
+            fit(again, f"merging_{number + 1}", lesson, model.classifier.features.backbone, merging)
 
 
 def _mine(
