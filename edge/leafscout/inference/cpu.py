@@ -12,7 +12,7 @@ from leafscout.core.arrays import Floats, Image
 from leafscout.core.boxes import Box, Size
 from leafscout.core.errors import ModelError
 from leafscout.core.images import cut_patch, shrink
-from leafscout.inference.engine import EngineInfo, PatchOutputs, Precision
+from leafscout.inference.engine import BATCH, EngineInfo, PatchOutputs, Precision
 from leafscout.inference.model import Model, Network, Prototypes, Variant
 
 Session: TypeAlias = Any
@@ -127,14 +127,15 @@ class CpuEngine:
         return cells
 
     def classify(self, boxes: Sequence[Box]) -> PatchOutputs:
-        # One at a time. A batch is no faster here, and would make a patch's INT8 ranges depend on the others.
-        patches = (cut_patch(self._images[0], box, self._model.manifest.patch_px) for box in boxes)
-        rows = []
-        for patch in patches:
-            embedding, maps = run_picture(self._features, patch)
+        side, batches = self._model.manifest.patch_px, []
+        for first in range(0, len(boxes), BATCH):
+            patches = [
+                float_pixels(cut_patch(self._images[0], box, side)) for box in boxes[first : first + BATCH]
+            ]
+            embedding, maps = self._features.run(None, {"pixels": np.concatenate(patches)})
             scores, placed = self._head(embedding, self._model.prototypes)
-            rows.append((scores, embedding, placed, maps))
-        return PatchOutputs(*(np.concatenate(column) for column in zip(*rows, strict=True)))
+            batches.append((scores, embedding, placed, maps))
+        return PatchOutputs(*(np.concatenate(column) for column in zip(*batches, strict=True)))
 
     def close(self) -> None:
         self._images = []
