@@ -37,15 +37,15 @@ class Cost:
     """The same if each elementwise operator is fused into its neighbour, as TensorRT mostly does."""
 
 
-def graph_cost(model: onnx.ModelProto) -> Cost:
-    """Count a float graph whose inputs have fixed shapes. It is run once, on zeros, to learn every shape."""
+def graph_cost(model: onnx.ModelProto, prefix: str = "") -> Cost:
+    """Count a float graph of fixed shapes, or the nodes whose names begin so. It is run once, on zeros."""
     tensors = _tensors(model)
     constants = {tensor.name for tensor in model.graph.initializer}
     macs = moved = fused = 0
     for node in model.graph.node:
         if constants.issuperset(filter(None, node.input)):
             constants.update(node.output)
-        elif node.op_type not in _VIEWS:
+        elif node.op_type not in _VIEWS and node.name.startswith(prefix):
             inputs, outputs = (
                 [tensors[name] for name in names if name] for names in (node.input, node.output)
             )
@@ -108,10 +108,13 @@ def main() -> None:
     scan, classify = camera_blueprints(
         model, "fp32", args.size, plan_levels(args.size, model.manifest.leaf_px)
     )
-    graphs = {scan.name: scan.compose(), f"{classify.name}, {BATCH} patches": classify.compose()}
+    costs = {
+        scan.name: graph_cost(scan.compose()),
+        "of which the scout": graph_cost(scan.compose(), "scout"),
+        f"{classify.name}, {BATCH} patches": graph_cost(classify.compose()),
+    }
     print("| graph | GMAC | MB moved, unfused | MB moved, fused |\n|---|---|---|---|")
-    for name, graph in (graphs | {path.name: onnx.load(path) for path in args.others}).items():
-        cost = graph_cost(graph)
+    for name, cost in (costs | {path.name: graph_cost(onnx.load(path)) for path in args.others}).items():
         megabytes = f"{cost.bytes_moved / 1e6:.0f} | {cost.bytes_fused / 1e6:.0f}"
         print(f"| {name} | {cost.macs / 1e9:.2f} | {megabytes} |")
 
