@@ -94,28 +94,44 @@ class Pixels:
     def __init__(self, graph: Graph, precision: Precision, name: str, shape: Sequence[int | str]) -> None:
         self._graph = graph
         self._dtype = np.dtype(np.float32 if precision == "fp32" else np.float16)
-        floats = graph.cast(graph.input(name, np.uint8, shape), self._dtype)
-        self.planes = graph.add("Transpose", [floats], perm=[0, 3, 1, 2])
+        self._image = graph.cast(graph.input(name, np.uint8, shape), self._dtype)
+
+    def whole(self) -> str:
+        """Return the input as the networks take it."""
+        return self._as_float32(self._planes(self._image))
 
     def levels(self, size_wh: Size, levels: Sequence[Size]) -> list[str]:
-        """Shrink each level from the one before."""
-        image, found = self.planes, []
+        """Shrink each level from the one before. The frame is halved before its channels are parted."""
+        image, found = self._image, []
+        for _ in range(halvings(size_wh, levels[0])):
+            image, size_wh = self._halve_pixels(image, size_wh), (size_wh[0] // 2, size_wh[1] // 2)
+        image = self._planes(image)
         for level_wh in levels:
             count = halvings(size_wh, level_wh)
             for _ in range(count):
-                image = self._halve(image)
+                image = self._halve_planes(image)
             if (size_wh[0] >> count, size_wh[1] >> count) != level_wh:
                 sizes = np.array([1, 3, level_wh[1], level_wh[0]], np.int64)
                 image = self._round(self._graph.add("Resize", [image, "", "", sizes], mode="linear"))
-            found.append(self.as_float32(image))
+            found.append(self._as_float32(image))
             size_wh = level_wh
         return found
 
-    def as_float32(self, image: str) -> str:
-        """Return pixels as the networks take them."""
+    def _planes(self, image: str) -> str:
+        return self._graph.add("Transpose", [image], perm=[0, 3, 1, 2])
+
+    def _as_float32(self, image: str) -> str:
         return image if self._dtype == np.float32 else self._graph.cast(image, np.float32)
 
-    def _halve(self, image: str) -> str:
+    def _halve_pixels(self, image: str, size_wh: Size) -> str:
+        graph, width, height = self._graph, size_wh[0] // 2, size_wh[1] // 2
+        if size_wh != (2 * width, 2 * height):
+            starts_ends_axes = np.array([[0, 0], [2 * height, 2 * width], [1, 2]], np.int64)
+            image = graph.add("Slice", [image, *starts_ends_axes])
+        means = graph.add("ReduceMean", [graph.reshape(image, height, 2, width, 2, 3)], axes=[1, 3])
+        return self._round(graph.reshape(means, 1, height, width, 3))
+
+    def _halve_planes(self, image: str) -> str:
         return self._round(self._graph.add("AveragePool", [image], kernel_shape=[2, 2], strides=[2, 2]))
 
     def _round(self, image: str) -> str:
@@ -138,7 +154,7 @@ def _scan_frame(model: Model, precision: Precision, size_wh: Size, levels: Seque
 def _scan_window(model: Model, precision: Precision) -> onnx.ModelProto:
     graph, scout = Graph(), Graph.parse(model.graph("scout", precision)).folded()
     pixels = Pixels(graph, precision, "window", (1, "height", "width", 3))
-    cells = graph.include(scout, "scout/", {"pixels": pixels.as_float32(pixels.planes)})["cells"]
+    cells = graph.include(scout, "scout/", {"pixels": pixels.whole()})["cells"]
     graph.output("cells", cells, (1, REACH.stop, "rows", "columns"))
     return graph.model()
 
@@ -146,7 +162,7 @@ def _scan_window(model: Model, precision: Precision) -> onnx.ModelProto:
 def _classify_patches(model: Model, precision: Precision) -> onnx.ModelProto:
     graph, side = Graph(), model.manifest.patch_px
     pixels = Pixels(graph, precision, "patches", (BATCH, side, side, 3))
-    patches = pixels.as_float32(pixels.planes)
+    patches = pixels.whole()
     stored, (count, width) = model.graph("features", precision), model.prototypes.vectors.shape
     features = graph.include(Graph.parse(stored).folded(), "features/", {"pixels": patches})
     head_inputs = {
