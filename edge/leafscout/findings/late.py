@@ -107,7 +107,7 @@ class Backlog:
         if track.hits == 1 and prediction.disease < (1 + opening_threshold(self._thresholds, prediction)) / 2:
             return None
         boxes = [other.candidate.box for other in self._reported if other.frame == view.frame]
-        if same_leaf(view.candidate.box, boxes).any() or any(lesions_lie_in(prediction, b) for b in boxes):
+        if same_leaf(view.candidate.box, boxes).any() or lesions_lie_in(prediction, boxes):
             return None
         detection = self._describe(
             replace(prediction, probabilities=track.belief.probabilities), view.size_wh

@@ -59,14 +59,19 @@ class Exposure:
 def measure_exposure(image_rgb: Image) -> Exposure:
     """Measure a sample of the frame's pixels, averaged in fours against sensor noise."""
     sample = cv2.resize(image_rgb, (2 * _SAMPLE_PX, 2 * _SAMPLE_PX), interpolation=cv2.INTER_NEAREST)
-    red, green, blue = cv2.split(cv2.resize(sample, (_SAMPLE_PX, _SAMPLE_PX), interpolation=cv2.INTER_AREA))
-    high, low = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    high, low = _extremes(cv2.resize(sample, (_SAMPLE_PX, _SAMPLE_PX), interpolation=cv2.INTER_AREA))
     levels = np.sort(np.stack([high, low, high - low]).reshape(3, -1), kind="stable")
     tail = levels.shape[1] // 200
     burnt = (sample[::2, ::2, 1] >= _CLIPPED).astype(np.float32)
     blocks = cv2.resize(burnt, (_BLOCKS, _BLOCKS), interpolation=cv2.INTER_AREA)
     clipped = float(blocks[blocks < 1].mean()) if blocks.min() < 1 else 1.0
     return Exposure(float(levels[0, -4 * tail]), float(levels[1, tail]), float(levels[2, -tail]), clipped)
+
+
+def _extremes(image_rgb: Image) -> tuple[Image, Image]:
+    """Return each pixel's highest and lowest channel, many times faster than `max` along that axis."""
+    red, green, blue = cv2.split(image_rgb)
+    return np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
 
 
 def sharpness(image_rgb: Image, step_px: float = 1) -> float:
@@ -122,13 +127,16 @@ def can_judge(image_rgb: Image, box: Box) -> bool:
     """Say whether a leaf shows enough to be judged, in a frame that may be fine as a whole."""
     x0, y0, x1, y1 = box
     leaf = shrink(image_rgb[y0:y1, x0:x1], (LEVEL_LEAF_PX, LEVEL_LEAF_PX))
-    exposed = (leaf.max(axis=2) >= _DARK) & (leaf.min(axis=2) <= _WASHED_OUT)
-    return bool(exposed.mean() >= _LEAST_EXPOSED) and _abruptness(_tiles(leaf, 1)) >= _SMEARED
+    high, low = _extremes(leaf)
+    exposed = np.count_nonzero((high >= _DARK) & (low <= _WASHED_OUT)) / high.size
+    return bool(exposed >= _LEAST_EXPOSED) and _abruptness(_tiles(leaf, 1)) >= _SMEARED
 
 
 def is_blurred(image_rgb: Image, step_px: float = 1) -> bool:
     """Say whether small spots would be lost at the working resolution. Most frames need only a glance."""
-    few = _tiles(image_rgb, step_px, _FEW_TILES)
-    if _abruptness(few, _NOISE_STEP * _noise(few)) >= _PLAINLY_SHARP:
-        return False
+    # `sharpness` allows for no more noise than this, and costs more.
+    for across, least in ((_FEW_TILES, _PLAINLY_SHARP), (_TILES, _BLURRED)):
+        tiles = _tiles(image_rgb, step_px, across)
+        if _abruptness(tiles, _NOISE_STEP * _noise(tiles)) >= least:
+            return False
     return sharpness(image_rgb, step_px) < _BLURRED

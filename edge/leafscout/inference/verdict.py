@@ -1,6 +1,6 @@
 """From the classifier's scores to detections and a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -110,19 +110,19 @@ def _diseased(
     return [(prediction, together) for prediction in sick]
 
 
-def lesions_lie_in(prediction: Prediction, box: Box) -> bool:
-    """Say whether the centre of what the classifier saw as lesions lies in a box of the picture."""
+def lesions_lie_in(prediction: Prediction, boxes: Iterable[Box]) -> bool:
+    """Say whether the centre of what the classifier saw as lesions lies in any of the picture's boxes."""
     lesion, (left, top, right, bottom) = prediction.maps[LESION_SHARE] + 1e-6, prediction.candidate.patch
-    x = np.average(np.linspace(left, right, lesion.shape[1]), weights=lesion.sum(axis=0))
-    y = np.average(np.linspace(top, bottom, lesion.shape[0]), weights=lesion.sum(axis=1))
-    return bool(box[0] <= x <= box[2] and box[1] <= y <= box[3])
+    x = float(np.linspace(left, right, lesion.shape[1]) @ lesion.sum(axis=0) / lesion.sum())
+    y = float(np.linspace(top, bottom, lesion.shape[0]) @ lesion.sum(axis=1) / lesion.sum())
+    return any(x0 <= x <= x1 and y0 <= y <= y1 for x0, y0, x1, y1 in boxes)
 
 
 def _one_a_leaf(sick: Sequence[Prediction]) -> list[Prediction]:
     """Drop a patch whose lesions lie in the box of a more relevant one: it saw the fringe of that leaf."""
     kept: list[Prediction] = []
     for prediction in sorted(sick, key=lambda prediction: -prediction.candidate.relevance):
-        if not any(lesions_lie_in(prediction, other.candidate.box) for other in kept):
+        if not (kept and lesions_lie_in(prediction, (other.candidate.box for other in kept))):
             kept.append(prediction)
     return kept
 

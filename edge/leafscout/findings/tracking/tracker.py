@@ -368,7 +368,7 @@ def _takes_over(track: Track, other: Track, told: Diagnosis, detection: Detectio
 def _sees_fringe_of(track: Track, other: Track) -> bool:
     """Say whether a patch looks diseased only because it takes in a neighbouring finding's lesions."""
     x0, y0, x1, y1 = other.box.astype(int).tolist()
-    return not track.everywhere and lesions_lie_in(track.diseased[-1], (x0, y0, x1, y1))
+    return not track.everywhere and lesions_lie_in(track.diseased[-1], [(x0, y0, x1, y1)])
 
 
 def _is_adrift(track: Track) -> bool:
