@@ -15,10 +15,9 @@ from onnx import helper
 from leafscout.commands.options import frame_size
 from leafscout.core.images import FULL_HD_WH
 from leafscout.inference.cpu import session_options, start_session
-from leafscout.inference.engine import BATCH
 from leafscout.inference.levels import plan_levels
 from leafscout.inference.model import load_model
-from leafscout.inference.tensorrt.graphs import camera_blueprints
+from leafscout.inference.tensorrt.graphs import BATCH, camera_blueprints
 
 _PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _VIEWS = {"Flatten", "Identity", "Reshape", "Shape", "Squeeze", "Unsqueeze"}

@@ -36,10 +36,10 @@ def test_levels_may_be_scanned_in_any_order_and_in_windows(model):
     assert np.array_equal(window, alone.scan(0, (0, 0, 96, 64)))
 
 
-def test_patches_come_back_in_order_however_they_are_batched(model):
-    engine, boxes = loaded(model, "fp32"), [(50 * n, 30 * n, 50 * n + 90, 30 * n + 90) for n in range(9)]
+def test_many_patches_come_back_in_order_and_as_each_would_alone(model):
+    engine, boxes = loaded(model), [(50 * n, 30 * n, 50 * n + 90, 30 * n + 90) for n in range(9)]
     alone = np.concatenate([engine.classify([box]).scores for box in boxes])
-    np.testing.assert_allclose(engine.classify(boxes).scores, alone, atol=1e-5)
+    np.testing.assert_array_equal(engine.classify(boxes).scores, alone)
 
 
 def test_scanning_does_not_open_the_classifier_and_a_bad_graph_is_one_line(model):

@@ -1,7 +1,8 @@
 """The CPU engine: OpenCV shrinks the uint8 frame, and ONNX Runtime runs the networks."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import cv2
@@ -12,7 +13,7 @@ from leafscout.core.arrays import Floats, Image
 from leafscout.core.boxes import Box, Size
 from leafscout.core.errors import ModelError
 from leafscout.core.images import cut_patch, shrink
-from leafscout.inference.engine import BATCH, EngineInfo, PatchOutputs, Precision
+from leafscout.inference.engine import EngineInfo, PatchOutputs, Precision
 from leafscout.inference.model import Model, Network, Prototypes, Variant
 
 Session: TypeAlias = Any
@@ -43,9 +44,9 @@ def start_session(graph: bytes, options: Any = None) -> Session:
     )
 
 
-def open_session(model: Model, network: Network, variant: Variant) -> Session:
+def open_session(model: Model, network: Network, variant: Variant, threads: int | None = None) -> Session:
     """Open one of a model's graphs on the CPU. The GPU's variants run too, slowly, to be checked."""
-    graph, options = model.graph(network, variant), session_options(1 if network == "head" else None)
+    graph, options = model.graph(network, variant), session_options(threads)
     if variant == "int8":
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     try:
@@ -77,7 +78,7 @@ class Head:
     """Phases 5 to 7 in float, for any prototypes."""
 
     def __init__(self, model: Model) -> None:
-        self._session = open_session(model, "head", "fp32")
+        self._session = open_session(model, "head", "fp32", threads=1)
 
     def __call__(self, embedding: Floats, prototypes: Prototypes) -> tuple[Floats, Floats]:
         """Return `scores` and `placed`, as in `PatchOutputs`."""
@@ -96,6 +97,7 @@ class CpuEngine:
             self.info = EngineInfo("cpu", "fp32", "fp16 is no faster on a CPU, so fp32 runs in its place")
         self._model = model
         self._variant = variant or _VARIANT_OF[precision]
+        self._threads: int = session_options().intra_op_num_threads
         self._sizes: Sequence[Size] = ()
         self._images: list[Image] = []
         """The frame, then its levels so far."""
@@ -107,6 +109,10 @@ class CpuEngine:
     @cached_property
     def _features(self) -> Session:
         return open_session(self._model, "features", self._variant)
+
+    @cached_property
+    def _features_on_one_core(self) -> Session:
+        return open_session(self._model, "features", self._variant, threads=1)
 
     @cached_property
     def _head(self) -> Head:
@@ -127,17 +133,22 @@ class CpuEngine:
         return cells
 
     def classify(self, boxes: Sequence[Box]) -> PatchOutputs:
-        side, batches = self._model.manifest.patch_px, []
-        for first in range(0, len(boxes), BATCH):
-            patches = [
-                float_pixels(cut_patch(self._images[0], box, side)) for box in boxes[first : first + BATCH]
-            ]
-            embedding, maps = self._features.run(None, {"pixels": np.concatenate(patches)})
-            scores, placed = self._head(embedding, self._model.prototypes)
-            batches.append((scores, embedding, placed, maps))
-        return PatchOutputs(*(np.concatenate(column) for column in zip(*batches, strict=True)))
+        # A batch would make a patch's INT8 ranges depend on the others. A patch to a core is as fast.
+        if 1 < self._threads <= len(boxes):
+            with ThreadPoolExecutor(self._threads, "classify") as pool:
+                rows = list(pool.map(partial(self._classify, self._features_on_one_core, self._head), boxes))
+        else:
+            rows = [self._classify(self._features, self._head, box) for box in boxes]
+        return PatchOutputs(*(np.concatenate(column) for column in zip(*rows, strict=True)))
+
+    def _classify(self, features: Session, head: Head, box: Box) -> tuple[Floats, ...]:
+        embedding, maps = run_picture(
+            features, cut_patch(self._images[0], box, self._model.manifest.patch_px)
+        )
+        scores, placed = head(embedding, self._model.prototypes)
+        return scores, embedding, placed, maps
 
     def close(self) -> None:
         self._images = []
-        for network in ("_scout", "_features", "_head"):
+        for network in ("_scout", "_features", "_features_on_one_core", "_head"):
             vars(self).pop(network, None)

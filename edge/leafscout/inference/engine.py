@@ -26,9 +26,6 @@ left, up, right and down to the edges of the diseased leaf, as logarithms of a l
 ATTENTION, LEAF_SHARE, LESION_SHARE = 0, 1, 2
 """The channels of a patch's maps."""
 
-BATCH = 4
-"""Patches in one run of the classifier."""
-
 
 class StageError(EngineError):
     """One of the two networks cannot be used in its present precision."""

@@ -11,9 +11,9 @@ import pytest
 from leafscout.core.errors import EngineError, ModelError
 from leafscout.inference.backends import open_engine
 from leafscout.inference.cpu import CpuEngine
-from leafscout.inference.engine import BATCH, PRECISIONS
+from leafscout.inference.engine import PRECISIONS
 from leafscout.inference.tensorrt.cache import EngineCache, forget_rejections
-from leafscout.inference.tensorrt.graphs import HEAD_PREFIX
+from leafscout.inference.tensorrt.graphs import BATCH, HEAD_PREFIX
 from leafscout.inference.testcard import draw_card
 from leafscout.inference.windows import plan_windows
 from testkit.gpu import GENERATIONS, stand_in_gpu

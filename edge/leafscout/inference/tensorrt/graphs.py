@@ -14,13 +14,16 @@ import onnx
 
 from leafscout.core.boxes import Size
 from leafscout.core.images import halvings
-from leafscout.inference.engine import BATCH, REACH, Precision, Stage
+from leafscout.inference.engine import REACH, Precision, Stage
 from leafscout.inference.levels import ALIGN_PX, CELL_PX
 from leafscout.inference.model import Model
 from leafscout.inference.onnx_graph import Graph
 from leafscout.inference.windows import LONGEST_WINDOW_PX
 
 Shape: TypeAlias = tuple[int, ...]
+
+BATCH = 4
+"""Patches in one run of the classifier."""
 
 HEAD_PREFIX = "head/"
 """Starts the name of each layer that must stay in FP32."""

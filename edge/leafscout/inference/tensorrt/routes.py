@@ -10,11 +10,11 @@ import numpy as np
 from leafscout.core.arrays import Floats, Image
 from leafscout.core.boxes import Box, Size
 from leafscout.core.images import cut_patch, shrink
-from leafscout.inference.engine import BATCH, PatchOutputs
+from leafscout.inference.engine import PatchOutputs
 from leafscout.inference.levels import CELL_PX
 from leafscout.inference.model import Model
 from leafscout.inference.tensorrt.device import Gpu
-from leafscout.inference.tensorrt.graphs import Blueprint, cells_shape
+from leafscout.inference.tensorrt.graphs import BATCH, Blueprint, cells_shape
 from leafscout.inference.tensorrt.runner import Runner
 
 
