@@ -56,14 +56,15 @@ class Request:
         return recipe.model_copy(update=changes)
 
 
-def _read(path: Path, extended: bool = False) -> Recipe:
+def _read(path: Path, extending: tuple[Path, ...] = ()) -> Recipe:
+    if path.resolve() in extending:
+        raise LeafscoutError(f"{path} extends itself, perhaps through other recipes: remove one `extends`")
     recipe = read_file(path, Recipe)
     own = {key: getattr(recipe, key) for key in recipe.model_fields_set - {"extends"}}
     if parts := recipe.plant_parts:
         own["plant_parts"] = parts.model_copy(update={"boxes": path.parent / parts.boxes})
-    if recipe.extends and extended:
-        raise LeafscoutError(f"{path} is extended, so it cannot extend another recipe: merge two of them")
-    return (_read(path.parent / recipe.extends, True) if recipe.extends else Recipe()).model_copy(update=own)
+    base = _read(path.parent / recipe.extends, (*extending, path.resolve())) if recipe.extends else Recipe()
+    return base.model_copy(update=own)
 
 
 def _with_steps(table: BaseModel, steps: int) -> dict[str, Schedule]:
