@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from amqtt.broker import Broker
 
@@ -14,6 +15,13 @@ MQTT_VERSION = "3.1.1"
 
 _HOST = "127.0.0.1"
 _PLUGINS = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+
+
+class _Subscriptions(dict[str, Any]):
+    """amqtt loops over these as a client connects, and drops that client if another subscribes meanwhile."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self.keys()))
 
 
 @contextmanager
@@ -38,6 +46,7 @@ def embedded_broker() -> Iterator[str]:
 async def _start(address: str) -> Broker:
     broker = Broker({"listeners": {"default": {"type": "tcp", "bind": address}}, "plugins": _PLUGINS})
     await broker.start()
+    broker._subscriptions = _Subscriptions()
     return broker
 
 
