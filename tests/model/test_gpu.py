@@ -28,7 +28,7 @@ def test_verdicts_agree(gpu, data, precision, most_differing):
     paths = photographs(data / "field/test/images", 6) + photographs(data / "lab/test", 2)
     differing = [ours.source for ours, cpus in compare(paths, precision) if ours.verdict != cpus.verdict]
     assert len(differing) <= most_differing, differing
-    assert len(gpu.trt.control.built) == 4
+    assert len(gpu.trt.control.built) == 3, "two scouts, and the classifier that they share"
 
 
 @pytest.mark.filterwarnings("ignore:.*Timing cache operations:DeprecationWarning")

@@ -90,7 +90,7 @@ def _farm(device: "Config", running: threading.Event, with_stations: bool) -> It
     assert device.state_dir
     settings = {"state_dir": device.state_dir / "farm", "broker": device.broker, "model": device.model}
     config, stop = load_farm_config(None, settings | {"web": {"listen": 0}}), threading.Event()
-    stations = threading.Thread(target=run_stations, args=(config.broker, stop), daemon=True)
+    stations = threading.Thread(target=run_stations, args=(config.broker, stop), name="stations")
 
     def add_stations() -> None:
         if with_stations:
@@ -110,6 +110,8 @@ def _farm(device: "Config", running: threading.Event, with_stations: bool) -> It
         stop.set()
         running.set()
         farm.join()
+        if stations.is_alive():
+            stations.join()
 
 
 def _introduce(url: str, source: str) -> None:

@@ -83,6 +83,8 @@ def run_stations(broker: BrokerSettings, stop: threading.Event) -> None:
             connection.publish(topics.device("stats"), encode(_stats(station)))
             connection.publish(topics.device("weather"), encode(_weather(station)), 1, retain=True)
             for number, finding in enumerate(_findings(station), round(station.east_m)):
+                if stop.is_set():
+                    return
                 crop = FindingCrop.of(finding.finding_id, _picture(finding.label, number % _LEAVES))
                 connection.publish(topics.camera(_CAMERA, "finding_crop"), encode(crop), 1)
                 connection.publish(topics.camera(_CAMERA, "detections"), encode(finding), 1)

@@ -120,7 +120,6 @@ def test_the_whole_table_is_measured_from_a_folder_of_sets(tmp_path, monkeypatch
         "leaf_miner: right label",
         "powdery_mildew: right label",
         "leaves of 70 px, one diseased: boxed",
-        "leaves of 35 px, one diseased: called healthy",
     ]
     assert "against 100.0% in fp32" in format_targets(rows)
 
