@@ -55,7 +55,7 @@ def with_alpha(field):
     [
         (with_alpha, {"tiled": True, "compress": "deflate"}),
         (lambda field: with_alpha(field * np.uint16(257)), {"crs": "EPSG:4326", "bigtiff": "YES"}),
-        (lambda field: field * np.uint16(16), {"crs": "EPSG:3857", "nodata": 0, "endianness": "BIG"}),
+        (lambda field: field.astype(np.uint16) * 16, {"crs": "EPSG:3857", "nodata": 0, "endianness": "BIG"}),
         (lambda field: field / np.float32(255), {"crs": "+proj=utm +zone=32 +units=us-ft +datum=WGS84"}),
     ],
 )
