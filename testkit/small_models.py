@@ -1,5 +1,6 @@
 """Small untrained models and drawn photographs, for the tests of export and calibration."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -40,7 +41,7 @@ def pixels():
     return torch.from_numpy(patches()).permute(0, 3, 1, 2).float()
 
 
-def small_hybrid(backbone=TRANSFORMER):
+def small_hybrid(backbone=TRANSFORMER, glance_px=None):
     """Return a model with the batch norms of a trained one, and loud channels in its layer norms."""
     from leafscout_network.hybrid import Hybrid
 
@@ -48,9 +49,8 @@ def small_hybrid(backbone=TRANSFORMER):
     architecture = {"backbone": backbone, "patch_px": PATCH_PX, "scout_backbone": "test_resnet"}
     architecture |= {"blocks": 2} if backbone == TRANSFORMER else {}
     problems = ("late_blight", "early_blight")
-    hybrid = Hybrid(
-        Manifest("small", LABELS, problems, PATCH_PX, 480, Thresholds(), architecture=architecture)
-    )
+    manifest = Manifest("small", LABELS, problems, PATCH_PX, 480, Thresholds(), architecture=architecture)
+    hybrid = Hybrid(replace(manifest, glance_px=glance_px))
     with torch.no_grad():
         for module in hybrid.modules():
             if isinstance(module, torch.nn.BatchNorm2d):

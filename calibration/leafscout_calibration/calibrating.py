@@ -84,6 +84,8 @@ class _Calibration:
             if not fault and variant == "int8":
                 fault = gate.verdict_fault(found, self._trials["int8-cpu"].classified)
                 return fault and f"{fault} from int8-cpu's"
+            if not fault and variant == "int8-cpu":
+                return gate.glance_fault(self.model, self._samples, reference.classified)
             return fault
 
         scanned, scout_share, scout = self._search(

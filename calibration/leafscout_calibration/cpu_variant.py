@@ -17,6 +17,8 @@ from leafscout_calibration.ranges import Grid, Histogram
 from leafscout_export.layers import Layer, find_layers
 
 _MOST_BIAS = 2**30
+_RUN_PX = 4
+"""So many pixels side by side make a multiple of four channels, which the fast convolution wants."""
 
 
 class _Codes(NamedTuple):
@@ -43,6 +45,31 @@ def cpu_variant(graph: Graph, seen: Mapping[str, Histogram], spared: Collection[
     return _Rewriter(graph.copy(), seen).rewrite(spared)
 
 
+def open_sizes(graph: Graph, names: Collection[str]) -> None:
+    """Let the features take a patch of any side, with other values for the constants that depend on it."""
+    graph.tidy()
+    graph.inputs = []
+    graph.input("pixels", np.float32, ["patches", 3, "side", "side"])
+    for name in sorted(graph.constants.keys() & set(names)):
+        value = graph.constants[name]
+        graph.input(name, value.dtype, [f"{name}.{axis}" for axis in range(value.ndim)])
+    graph.outputs = [
+        helper.make_tensor_value_info(out.name, TensorProto.FLOAT, None) for out in graph.outputs
+    ]
+
+
+def _over_runs(weight: Array, padding: int, stride: int) -> Array:
+    """Return a kernel that slides over runs of pixels, with a copy of its outputs for each column."""
+    outputs, colours, rows, width = weight.shape
+    starts = -padding % _RUN_PX + np.arange(0, _RUN_PX, stride)
+    runs = -(-(starts[-1] + width) // _RUN_PX)
+    spread = np.zeros((len(starts), outputs, colours, rows, runs * _RUN_PX), weight.dtype)
+    for column, start in enumerate(starts):
+        spread[column, ..., start : start + width] = weight
+    by_run = spread.reshape(-1, colours, rows, runs, _RUN_PX).transpose(0, 4, 1, 2, 3)
+    return by_run.reshape(-1, _RUN_PX * colours, rows, runs)
+
+
 class _Rewriter:
     """Each step replaces the producer of a float tensor, and leaves it to `tidy` to drop what is unused."""
 
@@ -53,10 +80,9 @@ class _Rewriter:
     def rewrite(self, spared: Collection[str]) -> Graph:
         graph, layers = self._graph, find_layers(self._graph)
         attentions = {found.source: found for layer in layers if (found := attention_before(graph, layer))}
-        if step := pixel_step(graph, layers[0]):
-            self._read_bytes(layers[0], step)
-        else:
-            del layers[0]
+        first, *layers = layers
+        if step := pixel_step(graph, first):
+            self._read_bytes(first, step)
         # A layer that gives the network's output stays float: logits need more than 256 levels.
         outputs = {output.name for output in graph.outputs}
         by_node = {
@@ -74,28 +100,44 @@ class _Rewriter:
         return graph
 
     def _read_bytes(self, first: Layer, step: float) -> None:
-        """Take the picture as OpenCV holds it, with a fourth channel that has no weight."""
-        graph, source = self._graph, first.node.input[0]
-        graph.inputs = [helper.make_tensor_value_info("pixels", TensorProto.UINT8, [1, "height", "width", 4])]
-        planes = graph.add("Transpose", ["pixels"], "planes", perm=[0, 3, 1, 2])  # The runtime cancels it.
-        self._codes[source] = _Codes(planes, *self._grid(source, Grid(step, 128)))
-        padded = np.pad(graph.constants[f"{first.weight}.int8"], [(0, 0), (0, 1), (0, 0), (0, 0)])
-        graph.constant(f"{first.weight}.padded", padded)
+        """Take the picture as OpenCV holds it, in runs of pixels. A run gives several columns of output."""
+        graph, name, settings = self._graph, first.weight, attributes(first.node)
+        graph.inputs = []
+        graph.input("pixels", np.uint8, [1, "height", "runs", 3 * _RUN_PX])
+        planes = graph.add("Transpose", ["pixels"], "planes", perm=[0, 3, 1, 2])  # The runtime cancels these.
+        source = _Codes(planes, *self._grid(first.node.input[0], Grid(step, 128)))
+        (top, left, bottom, _), (down, across) = settings["pads"], settings["strides"]
+        values = _over_runs(graph.constants[f"{name}.int8"], left, across)
+        before = -(-left // _RUN_PX)
+        pads = [top, before, bottom, values.shape[3] - 1 - before]
+        inputs, grid = self._inputs(first, source, graph.constant(f"{name}.runs", values), _RUN_PX // across)
+        runs = graph.add("QLinearConv", inputs, f"{name}.by_runs", pads=pads, strides=[down, 1])
+        runs = graph.add("Transpose", [runs], f"{name}.rows", perm=[0, 2, 3, 1])
+        shape = np.array([0, 0, -1, len(values) * across // _RUN_PX], np.int64)
+        columns = graph.add("Reshape", [runs, shape], f"{name}.columns")
+        output = activated(graph, first.node)
+        self._give(output, graph.add("Transpose", [columns], f"{output}.codes", perm=[0, 3, 1, 2]), grid)
 
     def _convolution(self, layer: Layer) -> None:
-        graph, name = self._graph, layer.weight
-        source, output = self._quantised(layer.node.input[0]), activated(graph, layer.node)
-        scales = graph.constants[f"{name}.scale"].ravel()
-        bias = np.rint(self._bias(layer) / (scales.astype(np.float64) * graph.constants[source.scale]))
-        # A channel with next to no weights gives its bias, which must still fit in 32 bits.
-        widened = np.maximum(np.abs(bias) / _MOST_BIAS, 1)
-        values = f"{name}.padded" if f"{name}.padded" in graph.constants else f"{name}.int8"
-        weight = values, (scales * widened).astype(np.float32), graph.constant("zero", np.int8(0))
-        grid = self._grid(output, self._seen[output].unsigned())
-        inputs: list[str | Array] = [*source, *weight, *grid, (bias / widened).astype(np.int32)]
+        graph, output = self._graph, activated(self._graph, layer.node)
+        inputs, grid = self._inputs(layer, self._quantised(layer.node.input[0]), f"{layer.weight}.int8")
         self._give(
             output, graph.add("QLinearConv", inputs, f"{output}.codes", **attributes(layer.node)), grid
         )
+
+    def _inputs(
+        self, layer: Layer, source: _Codes, values: str, copies: int = 1
+    ) -> tuple[list[str | Array], tuple[str, str]]:
+        """Return an integer convolution's inputs, and its output's grid."""
+        graph, output = self._graph, activated(self._graph, layer.node)
+        scales = np.tile(graph.constants[f"{layer.weight}.scale"].ravel(), copies)
+        steps = scales.astype(np.float64) * graph.constants[source.scale]
+        bias = np.rint(np.tile(self._bias(layer), copies) / steps)
+        # A channel with next to no weights gives its bias, which must still fit in 32 bits.
+        widened = np.maximum(np.abs(bias) / _MOST_BIAS, 1)
+        weight = values, (scales * widened).astype(np.float32), graph.constant("zero", np.int8(0))
+        grid = self._grid(output, self._seen[output].unsigned())
+        return [*source, *weight, *grid, (bias / widened).astype(np.int32)], grid
 
     def _between_layers(self, node: NodeProto) -> None:
         graph, known = self._graph, [self._codes[name] for name in node.input if name in self._codes]

@@ -17,7 +17,7 @@ from leafscout.inference.levels import plan_levels
 from leafscout.inference.model import FIRST_LABEL, NO_LEAF, Manifest, Model, Variant
 from leafscout.inference.onnx_graph import Array
 from leafscout.inference.results import Candidate
-from leafscout.inference.verdict import class_probabilities, problem_classes
+from leafscout.inference.verdict import class_probabilities, leaves_no_doubt, predictions_of, problem_classes
 from leafscout_export.samples import Sample, frames
 
 MOST_LOSS = 0.01
@@ -31,6 +31,7 @@ MOST_DRIFT = 0.08
 _CLEARLY = 0.1
 """A candidate this far over the threshold must survive. One nearer to it comes and goes with any noise."""
 _NOTABLE = 0.1
+_DISEASED = 1
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,24 @@ def classify(model: Model, variant: Variant, samples: Sequence[Sample]) -> Class
     probabilities = class_probabilities(np.concatenate(scores), model.prototypes)
     disease, thresholds = probabilities[:, problem_classes(manifest)].sum(axis=1), manifest.thresholds
     tests = [disease >= thresholds.close_up, probabilities[:, NO_LEAF] > 0.5, disease > thresholds.clear]
-    return Classified(probabilities, probabilities[:, FIRST_LABEL:].argmax(1), np.select(tests, [1, 2, 3]))
+    return Classified(
+        probabilities, probabilities[:, FIRST_LABEL:].argmax(1), np.select(tests, [_DISEASED, 2, 3])
+    )
+
+
+def glance_fault(model: Model, samples: Sequence[Sample], expected: Classified) -> str | None:
+    """Say how often a glance is sure of another verdict than the full view's, if it is too often."""
+    engine, manifest = CpuEngine(model, "int8"), model.manifest
+    box, changed = (0, 0, manifest.patch_px, manifest.patch_px), []
+    for sample, verdict in zip(samples, expected.verdicts, strict=True):
+        engine.load(sample.patch, [])
+        if outputs := engine.glance([box]):
+            [glanced] = predictions_of(model, [Candidate(box, box, 1.0)], outputs)
+            changed.append(
+                leaves_no_doubt(manifest, glanced) and (glanced.disease > 0.5) != (verdict == _DISEASED)
+            )
+    too_many = _beyond_chance(np.array(changed), MOST_LOSS)
+    return f"changes {np.mean(changed):.0%} of verdicts at a glance" if too_many else None
 
 
 def scan(model: Model, variant: Variant, samples: Sequence[Sample]) -> Scanned:

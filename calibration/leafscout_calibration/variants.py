@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from leafscout.core.arrays import Image
-from leafscout.inference.model import Model, Network, Variant
+from leafscout.inference.model import GLANCE, Model, Network, Variant
 from leafscout.inference.onnx_graph import Graph
-from leafscout_calibration.cpu_variant import cpu_variant, ranged_tensors
+from leafscout_calibration.cpu_variant import cpu_variant, open_sizes, ranged_tensors
 from leafscout_calibration.gpu_variants import GpuVariants
 from leafscout_calibration.half import backbone_nodes, float_tensors
 from leafscout_calibration.ranges import measure
@@ -21,6 +21,8 @@ class Variants:
 
     def __init__(self, model: Model, network: Network, images: Sequence[Image]) -> None:
         self._network, self._graph = network, Graph.parse(model.graph(network, "fp32"))
+        glances = network == "features" and model.manifest.glance_px
+        self._sizes = model.arrays(GLANCE) if glances else None
         self._seen = measure(self._graph, ranged_tensors(self._graph), images)
         self._gpu = GpuVariants(self._graph, self._seen, _peaks(self._graph, images[:_PEAK_PICTURES]))
 
@@ -30,6 +32,8 @@ class Variants:
         spared = ranked[: round(spared_share * len(ranked))]
         if variant == "int8-cpu":
             graph = cpu_variant(self._graph, self._seen, spared)
+            if self._sizes is not None:
+                open_sizes(graph, self._sizes)
         else:
             graph = self._gpu.int8(spared) if variant == "int8" else self._gpu.fp16()
         return {f"{self._network}.{variant}.onnx": graph.serialise(without=self._graph.constants)}

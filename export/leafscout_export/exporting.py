@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from leafscout.core.errors import ModelError
 from leafscout.datasets.photos import Photo
 from leafscout.inference.detector import Detector
-from leafscout.inference.model import Model, Network
+from leafscout.inference.model import GLANCE, Model, Network, pack_arrays
 from leafscout.inference.onnx_graph import Graph, serialise_constants
 from leafscout.inference.selfcheck import with_references
 from leafscout_export.equalisation import equalise
@@ -16,7 +16,7 @@ from leafscout_export.parity import onnx_outputs, pytorch_outputs, require_parit
 from leafscout_export.remembering import remember
 from leafscout_export.restore import STATE, link_weights, pack_state
 from leafscout_export.samples import load_samples, network_inputs, spread
-from leafscout_export.tracing import trace
+from leafscout_export.tracing import glance_constants, trace
 from leafscout_network.hybrid import Hybrid
 
 _EQUALISATION_PHOTOS, _PARITY_PHOTOS = 60, 12
@@ -40,6 +40,9 @@ def export(hybrid: Hybrid, photos: Sequence[Photo]) -> Model:
     remedy = "train again if its weights are not finite, or choose another backbone"
     require_parity(onnx_outputs(_assemble(hybrid, graphs), checked), expected, _TRACED_LIMIT, remedy)
 
+    parts = {}
+    if manifest.glance_px:
+        parts[f"{GLANCE}.npz"] = pack_arrays(glance_constants(hybrid, graphs["features"], manifest.glance_px))
     links = link_weights(hybrid, graphs["features"])
     factors = {network: equalise(graphs[network], images) for network, images in inputs.items()}
     for network in inputs:
@@ -49,7 +52,7 @@ def export(hybrid: Hybrid, photos: Sequence[Photo]) -> Model:
     errors = require_parity(onnx_outputs(model, checked), expected, _PACKED_LIMIT, remedy)
 
     figures = {**manifest.figures, "export": {name: round(error, 4) for name, error in errors.items()}}
-    parts = {**model.parts, f"{STATE}.npz": pack_state(hybrid, links, factors["features"])}
+    parts |= {**model.parts, f"{STATE}.npz": pack_state(hybrid, links, factors["features"])}
     model = Model(dataclasses.replace(manifest, figures=figures), model.prototypes, parts)
     return with_references(remember(Detector(model, backend="cpu", precision="fp32"), photos))
 

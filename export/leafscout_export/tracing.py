@@ -4,6 +4,7 @@ import copy
 import io
 import warnings
 
+import numpy as np
 import torch
 from timm.layers.attention import Attention
 from torch import Tensor, nn
@@ -11,7 +12,8 @@ from torch import Tensor, nn
 from leafscout.core.errors import ModelError
 from leafscout.inference.levels import ALIGN_PX
 from leafscout.inference.model import Network
-from leafscout.inference.onnx_graph import OPSET, Graph
+from leafscout.inference.onnx_graph import OPSET, Array, Graph
+from leafscout_network.features import Features
 from leafscout_network.hybrid import Hybrid
 
 
@@ -25,7 +27,7 @@ def trace(hybrid: Hybrid) -> dict[Network, Graph]:
 
 
 def _trace_networks(hybrid: Hybrid) -> dict[Network, Graph]:
-    classifier, side = hybrid.classifier, hybrid.manifest.patch_px
+    classifier = hybrid.classifier
     prototypes = classifier.prototypes.detach()
     return {
         "scout": _trace(
@@ -33,11 +35,7 @@ def _trace_networks(hybrid: Hybrid) -> dict[Network, Graph]:
             {"pixels": torch.zeros(1, 3, 2 * ALIGN_PX, 3 * ALIGN_PX)},
             {"pixels": {2: "height", 3: "width"}, "cells": {2: "rows", 3: "columns"}},
         ),
-        "features": _trace(
-            _with_plain_attention(classifier.features),
-            {"pixels": torch.zeros(2, 3, side, side)},
-            {name: {0: "patches"} for name in ("pixels", "embedding", "maps")},
-        ),
+        "features": _trace_features(classifier.features),
         "head": _trace(
             classifier.head,
             {"embedding": prototypes[:2], "prototypes": prototypes, "offsets": classifier.offsets.detach()},
@@ -50,6 +48,27 @@ def _trace_networks(hybrid: Hybrid) -> dict[Network, Graph]:
             },
         ),
     }
+
+
+def glance_constants(hybrid: Hybrid, features: Graph, side_px: int) -> dict[str, Array]:
+    """Return the constants that must be replaced for a graph, as it was traced, to take another side."""
+    other = _trace_features(hybrid.classifier.features.resized(side_px))
+    if [node.op_type for node in features.nodes] != [node.op_type for node in other.nodes]:
+        raise ModelError(f"the backbone works otherwise at {side_px} px", "train with no `glance_px`")
+    return {
+        name: other.constants[twin]
+        for nodes in zip(features.nodes, other.nodes, strict=True)
+        for name, twin in zip(*(node.input for node in nodes), strict=True)
+        if name in features.constants and not np.array_equal(features.constants[name], other.constants[twin])
+    }
+
+
+def _trace_features(features: Features) -> Graph:
+    return _trace(
+        _with_plain_attention(features),
+        {"pixels": torch.zeros(2, 3, features.patch_px, features.patch_px)},
+        {name: {0: "patches"} for name in ("pixels", "embedding", "maps")},
+    )
 
 
 def _trace(module: nn.Module, examples: dict[str, Tensor], axes: dict[str, dict[int, str]]) -> Graph:
@@ -69,6 +88,7 @@ def _trace(module: nn.Module, examples: dict[str, Tensor], axes: dict[str, dict[
         )
     graph = Graph.parse(written.getvalue())
     graph.unshare()
+    graph.tidy()
     return graph
 
 

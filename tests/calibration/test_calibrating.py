@@ -7,19 +7,22 @@ import onnx
 import pytest
 
 from leafscout.cli import main
-from leafscout.inference.cpu import open_session, run_picture, start_session
+from leafscout.core.images import shrink
+from leafscout.inference.cpu import CpuEngine, float_pixels, open_session, run_picture, start_session
 from leafscout.inference.model import load_model
 from leafscout.inference.onnx_graph import Graph
 from leafscout.inference.tensorrt.compiler import compile_graph
 from leafscout.inference.tensorrt.graphs import stills_blueprints
 from leafscout_calibration import ranges, variants
 from leafscout_calibration.calibrating import calibrate
+from leafscout_calibration.cpu_variant import cpu_variant, ranged_tensors
 from leafscout_export.exporting import export
+from leafscout_export.layers import pack
 from leafscout_export.parity import relative_error
 from leafscout_export.samples import read_photos
 from testkit.gpu.operators import violations
 from testkit.needs import need_module
-from testkit.small_models import LABELS, TRANSFORMER, patches, small_hybrid, write_leaves
+from testkit.small_models import LABELS, PATCH_PX, TRANSFORMER, patches, small_hybrid, torch, write_leaves
 
 NETWORKS = ("scout", "features")
 
@@ -42,8 +45,13 @@ def exported(photos, tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=[TRANSFORMER, "test_efficientnet", "test_convnext"])
-def model(request, photos):
-    return calibrate(export(small_hybrid(request.param), photos), photos)[0]
+def hybrid(request):
+    return small_hybrid(request.param, glance_px=32)
+
+
+@pytest.fixture(scope="module")
+def model(hybrid, photos):
+    return calibrate(export(hybrid, photos), photos)[0]
 
 
 def operators(graph):
@@ -87,6 +95,37 @@ def test_a_patchs_answer_on_the_gpu_does_not_depend_on_its_batch(model):
     session, batch = open_session(model, "features", "int8"), patches().transpose(0, 3, 1, 2).astype("f")
     alone, together = (session.run(None, {"pixels": pixels})[0][0] for pixels in (batch[:1], batch))
     assert relative_error(together, alone) < 0.01
+
+
+def test_a_glance_is_the_same_network_on_a_smaller_view(hybrid, model):
+    engine, box = CpuEngine(model, "int8"), (0, 0, PATCH_PX, PATCH_PX)
+    engine.load(patch := patches()[0], ())
+    full, glanced = engine.classify([box]), engine.glance([box])
+    embedding, maps = hybrid.classifier.features.resized(32)(
+        torch.tensor(float_pixels(shrink(patch, (32, 32))))
+    )
+    assert glanced.maps.shape == maps.shape != full.maps.shape
+    assert relative_error(glanced.embedding, embedding.detach().numpy()) < 0.15
+    np.testing.assert_array_equal(engine.classify([box]).embedding, full.embedding)
+    assert CpuEngine(model, "fp32").glance([box]) is None
+
+
+@pytest.mark.parametrize(
+    ("width", "stride", "padding"), [(3, 2, 1), (7, 2, 3), (4, 4, 0), (3, 1, 1), (2, 2, 0)]
+)
+def test_a_first_layer_of_any_shape_reads_runs_of_pixels(width, stride, padding):
+    graph, weight = Graph(), np.random.default_rng(0).normal(size=(8, 3, width, width)).astype("f")
+    centred = graph.add("Sub", [graph.input("pixels", "f", [1, 3, "height", "width"]), np.float32(128)])
+    inputs = [graph.add("Mul", [centred, np.float32(1 / 64)]), weight]
+    first = graph.add("Conv", inputs, strides=[stride] * 2, pads=[padding] * 4)
+    graph.output("cells", graph.add("Neg", [first]), [1, 8, None, None])
+    pack(graph)
+    integer = cpu_variant(graph, ranges.measure(graph, ranged_tensors(graph), list(patches())))
+    found, expected = (
+        run_picture(start_session(g.serialise()), patches()[0, :32])[0] for g in (integer, graph)
+    )
+    assert found.shape == expected.shape
+    assert relative_error(found, expected) < 0.03
 
 
 def test_layers_can_be_spared(exported):

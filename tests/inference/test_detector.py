@@ -1,15 +1,17 @@
 """The Python interface, on an engine that goes by colour."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 
 from leafscout import Detector, LeafscoutError
+from leafscout.inference.results import Candidate
 from testkit.gpu.tiny import tiny_model
 from testkit.media import noisy
-from testkit.painted import BROWN, GREEN, paint, painted_detector
+from testkit.painted import BROWN, GREEN, PaintedEngine, paint, painted_detector, painted_model
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +87,35 @@ def test_a_wrong_array_is_named(detector, array):
 def test_a_wrong_option_is_named(options):
     with pytest.raises(LeafscoutError, match=str(*options.values())):
         Detector(**options)
+
+
+class GlancingEngine(PaintedEngine):
+    """Gives each patch the odds of disease that its left edge names, and notes the patches seen in full."""
+
+    ODDS = (1e-3, 0.5, 12, 1e4)
+
+    def __init__(self, model):
+        super().__init__(model)
+        self.in_full = []
+
+    def classify(self, boxes):
+        self.in_full += boxes
+        return super().classify(boxes)
+
+    def glance(self, boxes):
+        scores = np.float32([[-20, -20, np.log(self.ODDS[box[0]]), 0] for box in boxes])
+        return replace(super().classify(boxes), scores=scores)
+
+
+@pytest.mark.parametrize(("glance_px", "in_full"), [(16, [0, 2, 3]), (None, [0, 1, 2, 3, 4])])
+def test_only_close_ups_and_doubtful_glances_get_the_full_view(canopy, glance_px, in_full):
+    model = painted_model()
+    model = replace(model, manifest=replace(model.manifest, glance_px=glance_px))
+    detector = Detector(model, backend=GlancingEngine(model))
+    boxes = [(0, 0, 1920, 1080), *((left, 0, 99, 99) for left in range(4))]
+    candidates = [Candidate(box, box, 1.0, whole=box is boxes[0]) for box in boxes]
+    detector.scan(canopy)
+    predictions = detector.examine(candidates)
+    assert [prediction.candidate for prediction in predictions] == candidates
+    assert detector.engine.in_full == [boxes[number] for number in in_full]
+    assert [prediction.disease > 0.9 for prediction in predictions] == [*[False] * 4, bool(glance_px)]

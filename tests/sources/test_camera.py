@@ -85,6 +85,17 @@ def test_masks_may_overlap_and_leave_a_dark_frame_dark():
     assert night[0, 0, 0] == 255
 
 
+def test_the_upcoming_pixels_are_those_of_the_next_poll(tmp_path):
+    video = write_video(tmp_path / "row.mp4", [CLEAN] * 2)
+    with Cameras([CameraSettings(uri=video, name=name) for name in "ab"]) as cameras:
+        wait_for(lambda: all(camera.status.captured for camera in cameras))
+        for _ in "ab":
+            assert cameras.upcoming() is cameras.poll(60)[1].image_rgb
+        while not cameras.finished:
+            cameras.poll(60)
+        assert cameras.upcoming() is None
+
+
 def test_busy_cameras_take_turns_and_stop_with_frames_unread(tmp_path):
     video = write_video(tmp_path / "row.mp4", [CLEAN] * 40)
     threads, turns = threading.active_count(), ""

@@ -1,5 +1,6 @@
 """Phases 1, 3 and 4: adaptive preprocessing, local features and attention pooling."""
 
+import copy
 import math
 from typing import Any, cast
 
@@ -116,6 +117,14 @@ class Features(nn.Module):
             raise LeafscoutError(f"{across}x{across} tokens cannot be merged in pairs: change `patch_px`")
         if after >= (blocks := len(self.backbone.blocks)):
             raise LeafscoutError(f"the backbone has {blocks} blocks, so merge tokens after fewer than that")
+
+    def resized(self, patch_px: int) -> "Features":
+        """Return the same network, with the same weights, for patches of another side."""
+        twin = copy.deepcopy(self, {id(tensor): tensor for tensor in (*self.parameters(), *self.buffers())})
+        twin.patch_px = patch_px
+        if isinstance(twin.backbone, VisionTransformer):
+            twin.backbone.set_input_size((patch_px, patch_px))
+        return twin
 
     def local(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Return patches x tokens x width, and the backbone's own summary of each patch."""

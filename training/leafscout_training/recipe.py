@@ -35,11 +35,12 @@ class Source(Settings):
         return self.kind in ("scene", "ground")
 
 
-class PlantParts(Settings):
-    """Boxes around fruit and stems in the sources' photographs. Such a view is a plant, and no leaf."""
+class Parts(Settings):
+    """Boxes in the sources' photographs, which show something other than the photograph's label."""
 
     boxes: Path
-    """A CSV file, relative to the recipe: `file` below the data root, then x0, y0, x1, y1 from 0 to 1."""
+    """A CSV file, relative to the recipe: `file` below the data root, then x0, y0, x1, y1 from 0 to 1.
+    A box with no `label` holds a fruit or a stem."""
     share: float = Field(default=1.0, gt=0)
 
 
@@ -52,6 +53,8 @@ class Augmentation(Settings):
     """Of the harsh views: overexposed and yellowed, or shining with the sky."""
     shade: float = Field(default=0.12, ge=0, le=1)
     """Of the harsh views: in deep shade."""
+    video: float = Field(default=0.0, ge=0, le=1)
+    """Of the harsh views: drained of colour and smeared, as by a video that has too few bits."""
     small: float = Field(default=0.35, ge=0, le=1)
     """Of the classifier's views: with as few pixels as a distant leaf has."""
     grow_light: float = Field(default=0.06, ge=0, le=1)
@@ -59,6 +62,8 @@ class Augmentation(Settings):
     """Of plain leaves: put on a scene."""
     inset: float = Field(default=0.15, ge=0, le=1)
     """Of other leaves: shown off-centre among other foliage, as the scout may propose them."""
+    graft: float = Field(default=0.0, ge=0, le=1)
+    """Of the classifier's clean views of foliage: given the lesions of a plain leaf, and so diseased."""
     inversion: float = Field(default=0.0, ge=0, le=1)
 
 
@@ -102,11 +107,8 @@ class Mining(Schedule):
 
     share: float = Field(default=0.25, gt=0, lt=1)
     """Of each batch."""
-
-
-class Polish(Mining):
-    """Further steps for the classifier, which mine again with the finished scout."""
-
+    glances: float = Field(default=0.0, ge=0, le=1)
+    """The share of steps whose views are shrunk to the recipe's `glance_px`."""
     shares: dict[str, PositiveFloat] = Field(default_factory=dict)
     """In place of the sources' own, by the last part of their path."""
     augmentation: Augmentation | None = None
@@ -123,8 +125,6 @@ class Merging(Mining):
     rounds: int = Field(default=1, ge=1)
     """Each further round repeats the schedule, from where the last one ended."""
     frozen: float = Field(default=0, ge=0, le=1)
-    augmentation: Augmentation | None = None
-    """In place of the recipe's."""
 
 
 class Student(Schedule):
@@ -159,11 +159,14 @@ class Recipe(Settings):
     """In the model's order. If empty, those that the photographs have."""
     harmless: tuple[str, ...] = ("healthy",)
     leaf_px: float = Field(default=120, gt=0)
+    glance_px: int | None = Field(default=None, ge=28)
+    """The side of a cheaper first view of each patch. The full view is taken only where it leaves doubt."""
     seed: int = 0
     architecture: Architecture = Architecture()
     pretrained: bool = True
     sources: tuple[Source, ...] = ()
-    plant_parts: PlantParts | None = None
+    plant_parts: Parts | None = None
+    leaf_parts: Parts | None = None
     augmentation: Augmentation = Augmentation()
     teacher: Teacher | None = None
     classifier: Schedule = Schedule()
@@ -172,7 +175,16 @@ class Recipe(Settings):
     scout: ScoutSchedule = ScoutSchedule()
     mining: Mining | None = None
     scout_alone: ScoutAlone | None = None
-    polish: Polish | None = None
+    polish: Mining | None = None
+    """Mines again, with the finished scout."""
     merging: Merging | None = None
     thresholds: Thresholds | None = None
     """In place of those that are fitted on the `val` split."""
+
+    @property
+    def mining_tables(self) -> dict[str, Mining]:
+        return {key: table for key, table in self if isinstance(table, Mining)}
+
+    @property
+    def part_tables(self) -> dict[str, Parts]:
+        return {key: table for key, table in self if isinstance(table, Parts)}

@@ -31,6 +31,7 @@ def findings_from(source: str | os.PathLike[str], *, detector: Detector | None =
         pipeline = Pipeline(
             equipment, camera.name, tracked=camera.tracked, live=camera.live, stills=camera.stills
         )
+        detector.look_ahead(cameras.upcoming)
         frame = None
         while not cameras.finished:
             if taken := cameras.poll(_POLL_S):

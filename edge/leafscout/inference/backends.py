@@ -10,7 +10,7 @@ from leafscout.core.board import is_jetson
 from leafscout.core.boxes import Box, Size
 from leafscout.core.errors import EngineError
 from leafscout.inference.cpu import CpuEngine
-from leafscout.inference.engine import Backend, Engine, EngineInfo, PatchOutputs, Precision
+from leafscout.inference.engine import Backend, Engine, EngineInfo, LookingAhead, PatchOutputs, Precision
 from leafscout.inference.model import Model
 
 _log = logging.getLogger(__name__)
@@ -59,6 +59,13 @@ class _GpuOrElseCpu:
 
     def classify(self, boxes: Sequence[Box]) -> PatchOutputs:
         return self._engine.classify(boxes)
+
+    def glance(self, boxes: Sequence[Box]) -> PatchOutputs | None:
+        return self._cpu.glance(boxes) if self._engine is self._cpu else None
+
+    def look_ahead(self, upcoming: Callable[[], Image | None]) -> None:
+        if isinstance(self._engine, LookingAhead):
+            self._engine.look_ahead(upcoming)
 
     def close(self) -> None:
         self._engine.close()

@@ -1,6 +1,6 @@
 """The CPU engine: OpenCV shrinks the uint8 frame, and ONNX Runtime runs the networks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -14,12 +14,14 @@ from leafscout.core.boxes import Box, Size
 from leafscout.core.errors import ModelError
 from leafscout.core.images import cut_patch, shrink
 from leafscout.inference.engine import EngineInfo, PatchOutputs, Precision
-from leafscout.inference.model import Model, Network, Prototypes, Variant
+from leafscout.inference.model import GLANCE, Model, Network, Prototypes, Variant
 
 Session: TypeAlias = Any
 """An `onnxruntime.InferenceSession`, which has no type stubs."""
 
 _MOST_THREADS = 8
+_RGBA = 4
+"""An integer graph takes its bytes as pixels with a fourth channel, or as runs of several pixels."""
 _VARIANT_OF: dict[Precision, Variant] = {"int8": "int8-cpu", "fp16": "fp32", "fp32": "fp32"}
 
 
@@ -63,14 +65,16 @@ def float_pixels(image_rgb: Image) -> Floats:
     return image_rgb.transpose(2, 0, 1)[None].astype(np.float32, order="C")
 
 
-def run_picture(session: Session, image_rgb: Image) -> list[Floats]:
-    """Run any variant of the scout or of the features on one picture."""
-    if session.get_inputs()[0].type == "tensor(uint8)":
-        # The fast integer convolution wants a multiple of four channels. The fourth has no weight.
+def run_picture(session: Session, image_rgb: Image, sizes: Mapping[str, Any] | None = None) -> list[Floats]:
+    """Run any variant of the scout or of the features on one picture. `sizes` fit the graph to a glance."""
+    expected = session.get_inputs()[0]
+    if expected.type != "tensor(uint8)":
+        pixels: Any = float_pixels(image_rgb)
+    elif expected.shape[3] == _RGBA:
         pixels = cv2.cvtColor(image_rgb, cv2.COLOR_RGB2RGBA)[None]
     else:
-        pixels = float_pixels(image_rgb)
-    outputs: list[Floats] = session.run(None, {"pixels": pixels})
+        pixels = image_rgb.reshape(1, len(image_rgb), -1, expected.shape[3])
+    outputs: list[Floats] = session.run(None, {"pixels": pixels, **(sizes or {})})
     return outputs
 
 
@@ -118,6 +122,11 @@ class CpuEngine:
     def _head(self) -> Head:
         return Head(self._model)
 
+    @cached_property
+    def _glance_sizes(self) -> dict[str, Any]:
+        arrays = self._model.arrays(GLANCE)
+        return {size.name: arrays[size.name] for size in self._features.get_overridable_initializers()}
+
     def prepare(self, size_wh: Size, levels: Sequence[Size]) -> None:
         """Open the networks now, so that the first diseased leaf does not wait for them."""
         _ = self._scout, self._features, self._head
@@ -133,20 +142,30 @@ class CpuEngine:
         return cells
 
     def classify(self, boxes: Sequence[Box]) -> PatchOutputs:
+        return self._each(boxes, self._model.manifest.patch_px, {})
+
+    def glance(self, boxes: Sequence[Box]) -> PatchOutputs | None:
+        """Only INT8 glances, so that FP32 stays the exact answer that all others are measured by."""
+        side_px = self._model.manifest.glance_px
+        return (
+            self._each(boxes, side_px, self._glance_sizes)
+            if side_px and self._variant == "int8-cpu"
+            else None
+        )
+
+    def _each(self, boxes: Sequence[Box], side_px: int, sizes: Mapping[str, Any]) -> PatchOutputs:
+        def answer(features: Session, head: Head, box: Box) -> tuple[Floats, ...]:
+            embedding, maps = run_picture(features, cut_patch(self._images[0], box, side_px), sizes)
+            scores, placed = head(embedding, self._model.prototypes)
+            return scores, embedding, placed, maps
+
         # A batch would make a patch's INT8 ranges depend on the others. A patch to a core is as fast.
         if 1 < self._threads <= len(boxes):
             with ThreadPoolExecutor(self._threads, "classify") as pool:
-                rows = list(pool.map(partial(self._classify, self._features_on_one_core, self._head), boxes))
+                rows = list(pool.map(partial(answer, self._features_on_one_core, self._head), boxes))
         else:
-            rows = [self._classify(self._features, self._head, box) for box in boxes]
+            rows = [answer(self._features, self._head, box) for box in boxes]
         return PatchOutputs(*(np.concatenate(column) for column in zip(*rows, strict=True)))
-
-    def _classify(self, features: Session, head: Head, box: Box) -> tuple[Floats, ...]:
-        embedding, maps = run_picture(
-            features, cut_patch(self._images[0], box, self._model.manifest.patch_px)
-        )
-        scores, placed = head(embedding, self._model.prototypes)
-        return scores, embedding, placed, maps
 
     def close(self) -> None:
         self._images = []

@@ -9,19 +9,28 @@ from dataclasses import replace
 import numpy as np
 
 from leafscout.core.arrays import Image
-from leafscout.core.boxes import Size
+from leafscout.core.boxes import Box, Size
 from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.images import size_of
 from leafscout.inference.backends import open_engine
 from leafscout.inference.canopy import measure_canopy
 from leafscout.inference.discriminants import Discriminants
-from leafscout.inference.engine import BACKENDS, PRECISIONS, Backend, Engine, PatchOutputs, Precision
+from leafscout.inference.engine import (
+    BACKENDS,
+    PRECISIONS,
+    Backend,
+    Engine,
+    Glancing,
+    LookingAhead,
+    PatchOutputs,
+    Precision,
+)
 from leafscout.inference.levels import plan_levels
 from leafscout.inference.model import Model, load_model
 from leafscout.inference.quality import can_judge, is_blurred, measure_exposure
 from leafscout.inference.regions import decompose
 from leafscout.inference.results import Candidate, Prediction, Result, Scan
-from leafscout.inference.verdict import closer_views, conclude, predictions_of, renamed
+from leafscout.inference.verdict import closer_views, conclude, leaves_no_doubt, predictions_of, renamed
 from leafscout.sources.pictures import load_picture
 
 
@@ -81,6 +90,11 @@ class Detector:
         """Get ready for a camera's frames. On a Jetson this may compile an engine."""
         self.engine.prepare(size_wh, plan_levels(size_wh, leaf_px or self.leaf_px))
 
+    def look_ahead(self, upcoming: Callable[[], Image | None]) -> None:
+        """Let a GPU upload the frame that `upcoming` returns, if any, while it works on the one before."""
+        if isinstance(self.engine, LookingAhead):
+            self.engine.look_ahead(upcoming)
+
     def scan(self, image_rgb: Image, leaf_px: float | None = None) -> Scan:
         """Run the first stage. The array must stay unchanged until `examine` is done with it."""
         image_rgb = _checked(image_rgb)
@@ -103,20 +117,28 @@ class Detector:
 
     def examine(self, candidates: Sequence[Candidate]) -> list[Prediction]:
         """Classify candidates in the frame that was scanned last."""
-        predictions = self._classify(candidates)
-        for index, prediction in enumerate(predictions):
-            if closer := self._classify(closer_views(self.model.manifest, prediction)):
-                predictions[index] = renamed(self.model.manifest, prediction, closer)
-        return predictions
+        manifest, engine = self.model.manifest, self.engine
+        glanced = (
+            self._predict(engine.glance, [c for c in candidates if not c.whole])
+            if manifest.glance_px and isinstance(engine, Glancing)
+            else []
+        )
+        known = {p.candidate: p for p in glanced if leaves_no_doubt(manifest, p)}
+        for prediction in self._predict(engine.classify, [c for c in candidates if c not in known]):
+            closer = self._predict(engine.classify, closer_views(manifest, prediction))
+            known[prediction.candidate] = renamed(manifest, prediction, closer) if closer else prediction
+        return [known[candidate] for candidate in candidates]
 
     def conclude(self, scan: Scan, predictions: Sequence[Prediction], source: str | None = None) -> Result:
         """Give the verdict. A frame with a candidate that has no prediction is not called healthy."""
         return conclude(self.model.manifest, scan, predictions, source)
 
-    def _classify(self, candidates: Sequence[Candidate]) -> list[Prediction]:
-        if not candidates:
+    def _predict(
+        self, look: Callable[[Sequence[Box]], PatchOutputs | None], candidates: Sequence[Candidate]
+    ) -> list[Prediction]:
+        if not (outputs := look([c.patch for c in candidates]) if candidates else None):
             return []
-        outputs, adapt = self.engine.classify([c.patch for c in candidates]), self.adaptation
+        adapt = self.adaptation
         outputs = replace(outputs, scores=self._discriminants.applied(outputs.scores, outputs.embedding))
         return predictions_of(self.model, candidates, adapt(outputs) if adapt else outputs)
 

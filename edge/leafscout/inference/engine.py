@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, get_args, runtime_checkable
 
 from leafscout.core.errors import EngineError
 
@@ -88,3 +88,19 @@ class Engine(Protocol):
 
     def close(self) -> None:
         """Give back the device's memory."""
+
+
+@runtime_checkable
+class Glancing(Protocol):
+    """An engine that may be able to classify a patch more cheaply, from a smaller view."""
+
+    def glance(self, boxes: Sequence[Box]) -> PatchOutputs | None:
+        """Answer as `classify` does, from views of the model's `glance_px`, or return None."""
+
+
+@runtime_checkable
+class LookingAhead(Protocol):
+    """An engine that can fetch the next frame while it works on this one."""
+
+    def look_ahead(self, upcoming: Callable[[], Image | None]) -> None:
+        """Take a function that returns the frame that will be loaded next, if that has arrived."""

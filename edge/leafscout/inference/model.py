@@ -30,6 +30,9 @@ _MOST_BYTES, _SMALL_BYTES, _MOST_COMPRESSION = 2 << 30, 16 << 20, 20
 NO_LEAF, UNNAMED, FIRST_LABEL = 0, 1, 2
 """Class numbers. Two classes come before the labels: no leaf, and a disease that has no label."""
 
+GLANCE = "glance"
+"""Names the arrays that replace some of the features' constants, for a view of `glance_px`."""
+
 Network: TypeAlias = Literal["scout", "features", "head"]
 Variant: TypeAlias = Literal["fp32", "fp16", "int8", "int8-cpu"]
 
@@ -73,6 +76,8 @@ class Manifest:
     figures: Mapping[str, Any] = field(default_factory=dict)
     architecture: Mapping[str, Any] = field(default_factory=dict)
     """What the workstation needs to build the PyTorch model again."""
+    glance_px: int | None = None
+    """The side of a smaller view of a patch, which is enough wherever it leaves no doubt."""
 
     @property
     def measured_range_px(self) -> float | None:

@@ -15,6 +15,7 @@ from leafscout.inference.results import Candidate, Detection, Evidence, Predicti
 
 _HARDLY_A_LEAF = 0.07
 """One healthy close-up in a hundred is thought this likely to be no leaf. Fruit among foliage often is."""
+_SURELY_CLEAN, _SURELY_DISEASED = 0.1, 0.98
 _SURE_NAME = 0.7
 _CLOSER = 0.7
 """The side of a closer view, as a share of the picture's."""
@@ -43,6 +44,13 @@ def predictions_of(model: Model, candidates: Sequence[Candidate], outputs: Patch
     np.maximum.at(nearness.T, prototypes.classes, cosines.T)
     columns = candidates, probabilities, disease, nearness, outputs.embedding, outputs.maps
     return [Prediction(*row) for row in zip(*columns, strict=True)]
+
+
+def leaves_no_doubt(manifest: Manifest, glanced: Prediction) -> bool:
+    """Say whether a glance at a patch is so sure that the full view would give the same verdict."""
+    return glanced.disease <= _SURELY_CLEAN or glanced.disease >= max(
+        _SURELY_DISEASED, manifest.thresholds.region
+    )
 
 
 def closer_views(manifest: Manifest, prediction: Prediction) -> list[Candidate]:

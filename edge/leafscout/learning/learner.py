@@ -1,5 +1,6 @@
 """From a folder of photographs to a model that knows them, with an estimate of how well."""
 
+import copy
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -45,7 +46,11 @@ def learn(
     detector: Detector, source: Path, harmless: Sequence[str] = (), label: str | None = None
 ) -> Learned:
     """Add or adapt one class of the detector's model for each label of the source's pictures."""
-    model = detector.model
+    # What is learned from full views would not hold for glances, so the new model takes none.
+    detector = copy.copy(detector)
+    model = detector.model = replace(
+        detector.model, manifest=replace(detector.model.manifest, glance_px=None)
+    )
     classes = read_classes(source, model.manifest, label)
     manifest = extend_manifest(model.manifest, classes, harmless)
     memory, head = read_memory(model), Head(model)

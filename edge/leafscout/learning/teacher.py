@@ -12,27 +12,29 @@ from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.images import size_of
 from leafscout.inference.cpu import CpuEngine
 from leafscout.inference.detector import Detector
-from leafscout.inference.engine import Engine
 from leafscout.learning.lessons import HEALTHY, Effect, Lesson, Lessons
 from leafscout.learning.site import fit_site
 from leafscout.sources.pictures import decode_bytes, orient
 
 log = logging.getLogger(__name__)
 
-_VIEWS = 4
 _HEAD_START_S = 15.0
 _POLL_S = 2.0
 """Another process may have changed the file."""
 
 
-def views_of(engine: Engine, patch_rgb: Image) -> Floats:
-    """Return the embeddings of a patch as it is, mirrored, and turned with its edges cut off."""
+def views_of(engine: CpuEngine, patch_rgb: Image) -> Floats:
+    """Return the embeddings of a patch as it is, mirrored, and turned with its edges cut off.
+
+    A glance gives an embedding of its own, which a lesson must cover too.
+    """
     dx, dy = (side // 8 for side in size_of(patch_rgb))
     turned, upturned = orient(patch_rgb, 6), orient(patch_rgb, 3)
     rows = []
     for view in (patch_rgb, orient(patch_rgb, 2), turned[dx:, dy:], upturned[: -dy or None, : -dx or None]):
         engine.load(np.ascontiguousarray(view), ())
-        rows.append(engine.classify([(0, 0, *size_of(view))]).embedding[0])
+        whole = [(0, 0, *size_of(view))]
+        rows += [seen.embedding[0] for seen in (engine.classify(whole), engine.glance(whole)) if seen]
     return np.stack(rows)
 
 
@@ -119,4 +121,5 @@ class Teacher:
                     with suppress(PictureError):
                         new[number] = views_of(engine, decode_bytes(jpeg, ""))
         self._lessons.note(network, new, {})
-        return {number: views.reshape(_VIEWS, -1) for number, views in (known | new).items()}
+        width = model.prototypes.vectors.shape[1]
+        return {number: views.reshape(-1, width) for number, views in (known | new).items()}

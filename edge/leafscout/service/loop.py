@@ -53,6 +53,7 @@ class Loop:
 
     def run(self) -> int:
         device, cameras = self._device, self._cameras
+        device.equipment.detector.look_ahead(cameras.upcoming)
         with cameras:
             self._supervisor.tell("READY=1")
             if not all(camera.finite for camera in cameras):

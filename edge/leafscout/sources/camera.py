@@ -12,6 +12,7 @@ from typing import Literal
 
 import cv2
 
+from leafscout.core.arrays import Image
 from leafscout.core.boxes import Size
 from leafscout.core.errors import LeafscoutError
 from leafscout.core.images import size_of
@@ -291,6 +292,11 @@ class Cameras:
                 if left_s <= 0 or self.finished or states != [camera.status.state for camera in self]:
                     return None
                 self._changed.wait(min(left_s, _CHECK_S))
+
+    def upcoming(self) -> Image | None:
+        """Return the pixels that `poll` would give now, if any wait."""
+        with self._changed:
+            return next((frame.image_rgb for camera in self._turns if (frame := camera._frame)), None)
 
     def _settle(self) -> None:
         if self._in_hand:

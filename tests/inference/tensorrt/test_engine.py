@@ -86,6 +86,23 @@ def test_a_frame_is_one_upload_and_one_small_download_with_no_allocation(gpu):
         assert cuda.allocations == allocations
 
 
+@pytest.mark.parametrize("version", GENERATIONS)
+def test_the_next_frame_goes_up_while_this_one_is_scanned(version):
+    frames, waiting = [np.roll(draw_card(SIZE), 40 * n, axis=1) for n in range(5)], []
+    with stand_in_gpu(version) as gpu, opened("fp32") as engine:
+        engine.prepare(SIZE, LEVELS)
+        gpu.cuda.uploads = []
+        engine.look_ahead(lambda: waiting[0] if waiting else None)
+        # The third is dropped for a newer frame after it went up, and nothing waits behind the last.
+        for now, following, uploads in ((0, [1], 2), (1, [2], 3), (3, [4], 5), (4, [], 5)):
+            waiting[:] = [frames[number] for number in following]
+            assert_as_on_cpu(engine, frames[now], 0.05)
+            assert gpu.cuda.uploads.count(frames[0].nbytes) == uploads
+        waiting[:] = [frames[0]]
+        answers(engine, frames[1])
+        assert any(gpu.cuda.streams.values()), "nothing may wait for the next frame's upload"
+
+
 def test_a_window_is_part_of_the_level_and_belongs_to_the_caller(gpu):
     with opened() as engine:
         engine.prepare(SIZE, LEVELS)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from leafscout_training.augmentation.chance import Chance
+from leafscout_training.augmentation.lesions import discoloured, graft_lesions
 from leafscout_training.augmentation.photometric import disturb, from_afar, match_green, recolour
 from leafscout_training.augmentation.subjects import Framing, Subjects
 from leafscout_training.recipe import Augmentation
@@ -29,6 +30,10 @@ class Patches:
     has_shares: Tensor
     rows: Tensor
     """Each view's row in the table of subjects."""
+    grafted: Tensor
+    """Its subject is clean, but was given lesions."""
+    as_in_laboratory: Tensor
+    """It shows a plain leaf on its own ground."""
 
 
 def draw_patches(subjects: Subjects, settings: Augmentation, count: int, side_px: int) -> Patches:
@@ -50,21 +55,25 @@ def draw_patches(subjects: Subjects, settings: Augmentation, count: int, side_px
         subjects.photo[chosen], centres - (axes @ shift[..., None])[..., 0], axes, side_px
     )
     leaf = view[:, 3:] * inside
+    foliage = subjects.clean[chosen] & ~subjects.plain[chosen] & ~subjects.ground[chosen]
+    foliage &= ~subjects.no_leaf[chosen] | (subjects.framing[chosen] == Framing.MARKED)
+    grafted = graft_lesions(view[:, :3], foliage & ~inset & chance.sometimes(settings.graft), subjects)
     window = torch.where(inset.view(-1, 1, 1, 1), soft_window(shift, 1 / spread, side_px, chance), 1.0)
     cover = torch.where(cut_out.view(-1, 1, 1, 1), leaf, window)
     backdrop = recolour(_backdrops(subjects, chance, side_px), 0.5)
     matched = match_green(view[:, :3], cover, backdrop, 0.6)
     image = torch.where((inset | cut_out).view(-1, 1, 1, 1), backdrop.lerp(matched, cover), view[:, :3])
     # Hard light can wipe out a lesion, and the label would then teach that such light is a disease.
-    image = disturb(image, settings, torch.where(subjects.diseased[chosen], 0.55, 1.45))
+    image = disturb(image, settings, torch.where(subjects.diseased[chosen] | grafted, 0.45, 1.45))
     # A laboratory leaf on its own ground is never seen from afar.
-    small = chance.sometimes(settings.small) & (cut_out | inset | ~subjects.plain[chosen]) & ~whole_plant
+    as_in_laboratory = subjects.plain[chosen] & ~cut_out & ~inset
+    small = chance.sometimes(settings.small) & ~as_in_laboratory & ~whole_plant
     for rows in small.nonzero()[:, 0].chunk(_SMALL_SIZES) if small.any() else ():
         image[rows] = from_afar(image[rows], round(float(chance.log_uniform(_SMALLEST_PX, 120)[0])))
-    red, green = view[:, :1], view[:, 1:2]
-    discoloured = (((red - green) / (red + green + 0.05) + 0.025) * 80).sigmoid()
-    shares = torch.cat([leaf, leaf * discoloured * subjects.diseased[chosen].view(-1, 1, 1, 1)], 1)
-    return Patches(image * 255, subjects.allowed[chosen], shares, subjects.can_cut_out[chosen], chosen)
+    shares = torch.cat([leaf, leaf * discoloured(view) * subjects.diseased[chosen].view(-1, 1, 1, 1)], 1)
+    allowed = torch.where(grafted[:, None], subjects.problem, subjects.allowed[chosen])
+    has_shares = subjects.can_cut_out[chosen]
+    return Patches(image * 255, allowed, shares, has_shares, chosen, grafted, as_in_laboratory)
 
 
 def soft_window(centres: Tensor, reach: Tensor, side_px: int, chance: Chance) -> Tensor:
@@ -91,11 +100,12 @@ def _frame(subjects: Subjects, chosen: Tensor, chance: Chance) -> tuple[Tensor, 
     )
     part = half.amin(1, keepdim=True) * chance.log_uniform(0.18, 0.65, 1)
     part = torch.where(subjects.scene[chosen, None], few_leaves, part)
-    around = torch.where(framing == Framing.LEAF, around_leaf, half * chance.uniform(0.75, 1.15, 1))
-    boxed = (framing == Framing.LEAF) | (framing == Framing.PLANT_PART)
+    snug = half * torch.where(subjects.no_leaf[chosen, None], chance.uniform(0.75, 1.15, 1), 0.95)
+    around = torch.where(framing == Framing.LEAF, around_leaf, snug)
+    boxed = (framing == Framing.LEAF) | (framing == Framing.MARKED)
     reach = torch.where(boxed, around, torch.where(framing == Framing.PART, part, half * zoom))
     reach = (reach * chance.log_uniform(0.87, 1.15, 2)).minimum(size * 0.56)
-    play = torch.where(boxed, half * 0.25, (half - reach).abs())
+    play = torch.where(boxed, half * torch.where(framing == Framing.LEAF, 0.25, 0.1), (half - reach).abs())
     centres = (box[:, :2] + half + chance.uniform(-1, 1, 2) * play).clamp(reach * 0.89, size - reach * 0.89)
     turns = chance.turns(torch.where(plain, math.pi / 4, 0.3) * chance.sometimes(0.6))
     return centres, reach[:, :, None] * (turns + chance.normal(0.03, 2, 2))

@@ -186,7 +186,7 @@ def _put_in(
     # A clean leaf's box may come from a photograph with other, diseased leaves, but seldom does.
     over_clean = torch.where((covered > 0.9) | (scenes.lesion == 0), 0.0, UNKNOWN)
     lesion = torch.where(found, 1.0, torch.where(_each(subjects.clean[chosen]), over_clean, UNKNOWN))
-    is_part = _each(subjects.framing[chosen] == Framing.PLANT_PART)
+    is_part = _each(subjects.framing[chosen] == Framing.MARKED)
     lesion = torch.where(is_part & ~core & ~_each(subjects.scene[chosen]), UNKNOWN, lesion)
     around = torch.where((covered > 0.5) & ~is_part, _plant(view[:, :3], subjects, chosen), UNKNOWN)
     touched = covered > 0.1

@@ -28,8 +28,8 @@ class Framing(IntEnum):
     LEAF = 1
     PART = 2
     """Any small part of the photograph, which may miss what its label names."""
-    PLANT_PART = 3
-    """A fruit or a stem."""
+    MARKED = 3
+    """A box with a label of its own, such as a fruit, a stem or a clean leaf of a diseased plant."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,7 @@ class _Subject:
 class Subjects:
     """Columns of a table, on the training device. Boxes are in the bank's pixels."""
 
-    def __init__(
-        self, entries: Sequence[Entry], bank: Bank, manifest: Manifest, parts_share: float = 0
-    ) -> None:
-        """`parts_share` is that of the fruit and stems, beside the sources' shares."""
+    def __init__(self, entries: Sequence[Entry], bank: Bank, manifest: Manifest) -> None:
         sizes = bank.sizes_wh.tolist()
         rows = [row for i, entry in enumerate(entries) for row in _subjects(i, entry, sizes[i], manifest)]
         if not rows:
@@ -57,8 +54,8 @@ class Subjects:
             )
 
         weights = _balanced(rows, entries, manifest)
-        parts = [row for i, entry in enumerate(entries) for row in _plant_parts(i, entry, sizes[i])]
-        rows, weights = rows + parts, weights + [parts_share / len(parts) for _ in parts]
+        parts = list(_marked(entries, sizes, manifest))
+        rows, weights = rows + parts, weights + [part.weight for part in parts]
 
         def column(values: Sequence[object]) -> Tensor:
             return torch.tensor(values, device=bank.device)
@@ -102,9 +99,15 @@ class Subjects:
         return longer
 
 
-def _plant_parts(index: int, entry: Entry, size_wh: Sequence[float]) -> Iterator[_Subject]:
-    for part in entry.plant_parts:
-        yield _Subject(index, Framing.PLANT_PART, part.box, frozenset({NO_LEAF}), 1.0, _width(part, size_wh))
+def _marked(
+    entries: Sequence[Entry], sizes_wh: Sequence[Sequence[float]], manifest: Manifest
+) -> Iterator[_Subject]:
+    """Yield the boxes of the recipe's tables, which divide each table's share among them."""
+    counts = Counter(table for entry in entries for table, _ in entry.parts)
+    for index, entry in enumerate(entries):
+        for table, part in entry.parts:
+            allowed, weight = allowed_classes(part.label, manifest), table.share / counts[table]
+            yield _Subject(index, Framing.MARKED, part.box, allowed, weight, _width(part, sizes_wh[index]))
 
 
 def _width(leaf: Leaf, size_wh: Sequence[float]) -> float:

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leafscout.core.errors import LeafscoutError
+from leafscout.core.labels import NO_LEAF_LABEL, label_for
 from leafscout.datasets.layout import read_text
 from leafscout.datasets.photos import Leaf, Photo, Split
 from leafscout.datasets.sets import read_set
 from leafscout.datasets.splits import set_aside
 from leafscout.inference.model import FIRST_LABEL, NO_LEAF, UNNAMED, Manifest
 from leafscout.inference.verdict import problem_classes
-from leafscout_training.recipe import Source
+from leafscout_training.recipe import Parts, Source
 
 RESERVED_LABELS = ("no_leaf", "other_disease", "any_disease", "no_disease")
 """Labels that a photograph can have and a model never prints."""
@@ -26,8 +27,8 @@ class Entry:
 
     photo: Photo
     source: Source
-    plant_parts: tuple[Leaf, ...] = ()
-    """Boxes around fruit and stems."""
+    parts: tuple[tuple[Parts, Leaf], ...] = ()
+    """Boxes that have a label of their own, each with the recipe's table that lists it."""
 
     @property
     def left_out(self) -> bool:
@@ -50,28 +51,30 @@ def read_corpus(sources: Sequence[Source], root: Path) -> list[Entry]:
     return entries
 
 
-def with_plant_parts(entries: Sequence[Entry], table: Path) -> list[Entry]:
+def with_parts(entries: Sequence[Entry], table: Parts) -> list[Entry]:
     """Give the photographs the boxes that a CSV file lists. A row names the end of a photograph's path."""
     boxes = defaultdict(list)
-    rows = csv.DictReader(io.StringIO(read_text(table)))
+    rows = csv.DictReader(io.StringIO(read_text(table.boxes)))
     for row in rows:
         try:
             x0, y0, x1, y1 = (float(row[edge]) for edge in ("x0", "y0", "x1", "y1"))
             if not (0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1):
                 raise ValueError
-            boxes[Path(row["file"]).parts].append(Leaf("no_leaf", (x0, y0, x1, y1)))
+            label = label_for(row.get("label") or NO_LEAF_LABEL)
+            boxes[Path(row["file"]).parts].append((table, Leaf(label, (x0, y0, x1, y1))))
         except (KeyError, TypeError, ValueError) as error:
             raise LeafscoutError(
-                f"{table}, line {rows.line_num}: give `file`, and `x0`, `y0`, `x1` and `y1` from 0 to 1"
+                f"{table.boxes}, line {rows.line_num}: give `file`, and `x0`, `y0`, `x1` and `y1` from 0 to 1"
             ) from error
 
-    def parts_of(path: Path) -> tuple[Leaf, ...]:
-        return tuple(box for start in range(len(path.parts)) for box in boxes.get(path.parts[start:], ()))
+    def parts_of(path: Path) -> list[tuple[Parts, Leaf]]:
+        return [box for start in range(len(path.parts)) for box in boxes.get(path.parts[start:], ())]
 
-    marked = [replace(entry, plant_parts=parts_of(entry.photo.path)) for entry in entries]
-    if not any(entry.plant_parts for entry in marked):
-        raise LeafscoutError(f"{table} names no photograph of the recipe's sources: check its `file` column")
-    return marked
+    if not any(parts_of(entry.photo.path) for entry in entries):
+        raise LeafscoutError(
+            f"{table.boxes} names no photograph of the recipe's sources: check its `file` column"
+        )
+    return [replace(entry, parts=(*entry.parts, *parts_of(entry.photo.path))) for entry in entries]
 
 
 def labels_in(entries: Sequence[Entry]) -> list[str]:

@@ -10,14 +10,17 @@ from torch.nn import functional
 from leafscout.inference.engine import LEAF_SHARE
 from leafscout_network.hybrid import Classifier
 from leafscout_training.augmentation.chance import Chance
-from leafscout_training.augmentation.patches import draw_patches
-from leafscout_training.augmentation.subjects import Subjects
+from leafscout_training.augmentation.patches import Patches, draw_patches
+from leafscout_training.augmentation.subjects import Framing, Subjects
 from leafscout_training.fitting.loop import Run
 from leafscout_training.recipe import Augmentation
 
 _SMOOTHING = 0.01
 _TEMPERATURE = 2.0
 _NAMES_WEIGHT = 2.0
+_SYMPTOMLESS = 0.1
+"""How often a leaf that is labelled diseased shows no sign of it in a view. Forced to name those too, a
+classifier learns the diseased sites by heart, and takes every unfamiliar site for one of them."""
 _BLENDED = 0.2
 """For each view, this many more are blends of two. A teacher has not learned those by heart."""
 
@@ -45,9 +48,17 @@ class Namer:
     """By class number: whether it knows that disease."""
 
 
+@dataclass(frozen=True)
+class Glances:
+    """The share of steps whose views are shrunk to this side."""
+
+    side_px: int
+    share: float
+
+
 def label_loss(log_probabilities: Tensor, allowed: Tensor, weights: Tensor | float = 1.0) -> Tensor:
-    """Cross-entropy on the summed probability of each view's right answers."""
-    right = log_probabilities.masked_fill(~allowed, -1e4).logsumexp(1)
+    """Cross-entropy on the summed probability of each view's right answers. An answer may be partly right."""
+    right = (log_probabilities + allowed.float().log().clamp(min=-1e4)).logsumexp(1)
     return -((right * (1 - _SMOOTHING) + log_probabilities.mean(1) * _SMOOTHING) * weights).mean()
 
 
@@ -72,6 +83,7 @@ class ClassifierLesson(nn.Module):
     """One step's losses for the second stage."""
 
     namer: Namer | None = None
+    glances: Glances | None = None
 
     def __init__(
         self, run: Run, learner: Classifier, subjects: Subjects, settings: Augmentation, guide: Guide | None
@@ -94,15 +106,18 @@ class ClassifierLesson(nn.Module):
     def forward(self, count: int) -> dict[str, Tensor]:
         return self.study(count)[0]
 
-    def study(self, count: int) -> tuple[dict[str, Tensor], Tensor, Tensor]:
-        """Return the losses, each view's row among the subjects, and its log-probabilities."""
-        features = self.learner.features
-        batch = draw_patches(self.subjects, self.settings, count, features.patch_px)
+    def study(self, count: int) -> tuple[dict[str, Tensor], Patches, Tensor]:
+        """Return the losses, the batch, and each view's log-probabilities."""
+        features, subjects = self.learner.features, self.subjects
+        batch = draw_patches(subjects, self.settings, count, features.patch_px)
         # Laboratory labels are better than any guide, so it is asked about the other views only.
         pixels, guided = batch.pixels, (~batch.has_shares).nonzero()[:, 0]
         if self.guide and self.guide.teaches_classes and len(guided):
             pixels = torch.cat([pixels, _blends(pixels, guided)])
             guided = torch.cat([guided, torch.arange(count, len(pixels), device=guided.device)])
+        if self.glances and torch.rand(()) < self.glances.share:
+            features = features.resized(self.glances.side_px)
+            pixels = functional.interpolate(pixels, features.patch_px, mode="bilinear")
         with self.run.autocast():
             tokens, summary = features.local(pixels)
             embedding, maps = features.gather(tokens, summary)
@@ -111,18 +126,20 @@ class ClassifierLesson(nn.Module):
         misses = functional.binary_cross_entropy(maps[:count, LEAF_SHARE:].float(), shares, reduction="none")
         weights = torch.where(batch.has_shares, 1.0, self.guide.label_weight if self.guide else 1.0)
         losses, allowed = {"shares": (misses.mean((1, 2, 3)) * batch.has_shares).mean()}, batch.allowed
+        by_authors = subjects.diseased[batch.rows] & (subjects.framing[batch.rows] != Framing.MARKED)
         if namer := self.namer:
-            named = ~self.subjects.plain[batch.rows] & ~allowed[:, ~namer.diseases].any(1)
+            named = by_authors & ~subjects.plain[batch.rows] & ~allowed[:, ~namer.diseases].any(1)
             allowed = torch.where(named[:, None], namer.diseases, allowed)
             if named.any():
                 with torch.no_grad(), self.run.autocast():
                     taught = namer.network.decide(namer.network.features(batch.pixels[named])[0])
                 names = soft_label_loss(decided[:count][named][:, namer.diseases], taught[:, namer.diseases])
                 losses["names"] = names * named.float().mean() * _NAMES_WEIGHT
-        losses["labels"] = label_loss(decided[:count], allowed, weights)
+        may_look_clean = (by_authors & ~batch.as_in_laboratory | batch.grafted)[:, None] & ~subjects.problem
+        losses["labels"] = label_loss(decided[:count], allowed + _SYMPTOMLESS * may_look_clean, weights)
         if self.guide and len(guided):
             losses |= self._guided(self.guide, *(x[guided] for x in (pixels, tokens, embedding, decided)))
-        return losses, batch.rows, decided[:count]
+        return losses, batch, decided[:count]
 
     def _guided(
         self, guide: Guide, pixels: Tensor, tokens: Tensor, embedding: Tensor, decided: Tensor

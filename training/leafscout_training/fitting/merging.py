@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from leafscout.inference.engine import LEAF_SHARE
 from leafscout_network.hybrid import Architecture, Classifier, Hybrid
-from leafscout_training.augmentation.patches import draw_patches
+from leafscout_training.augmentation.patches import Patches, draw_patches
 from leafscout_training.augmentation.subjects import Subjects
 from leafscout_training.fitting.classifier import feature_loss, label_loss, soft_label_loss
 from leafscout_training.fitting.loop import Run
@@ -37,10 +37,10 @@ class MergingLesson(MiningLesson):
         learner.load_state_dict(teacher.state_dict(), strict=False)
         learner.requires_grad_(False).features.requires_grad_(True)
         model.manifest, model.classifier = replace(model.manifest, architecture=architecture), learner
-        super().__init__(run, model, subjects, settings, plan.share, plan.steps)
+        super().__init__(run, model, subjects, settings, plan)
         self._teacher = (teacher,)  # In a tuple, it is no submodule.
 
-    def study(self, count: int) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+    def study(self, count: int) -> tuple[dict[str, Tensor], Patches, Tensor]:
         (teacher,), features, subjects = self._teacher, self.learner.features, self.subjects
         batch = draw_patches(subjects, self.settings, count, features.patch_px)
         with self.run.autocast():
@@ -55,7 +55,7 @@ class MergingLesson(MiningLesson):
         # The names of diseases in field photographs are noisy, so those come from the teacher alone.
         unsure = subjects.diseased[rows] & ~subjects.plain[rows]
         allowed = torch.where(unsure[:, None], subjects.problem, batch.allowed)
-        taught = taught - _CORRECTION * (subjects.clean[rows, None] & subjects.problem)
+        taught = taught - _CORRECTION * ((subjects.clean[rows] & ~batch.grafted)[:, None] & subjects.problem)
         losses = {
             "labels": label_loss(decided, allowed),
             "soft_labels": soft_label_loss(decided, taught),
@@ -65,4 +65,4 @@ class MergingLesson(MiningLesson):
                 maps[:, LEAF_SHARE:].float(), known_maps[:, LEAF_SHARE:].float()
             ),
         }
-        return losses, rows, decided
+        return losses, batch, decided

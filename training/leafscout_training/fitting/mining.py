@@ -12,13 +12,13 @@ from leafscout_training.augmentation.chance import Chance
 from leafscout_training.augmentation.photometric import disturb
 from leafscout_training.augmentation.scenes import SCENE_PX
 from leafscout_training.augmentation.subjects import Subjects
-from leafscout_training.fitting.classifier import ClassifierLesson
+from leafscout_training.fitting.classifier import ClassifierLesson, Glances
 from leafscout_training.fitting.loop import Run
-from leafscout_training.recipe import Augmentation
+from leafscout_training.recipe import Augmentation, Mining
 
 _BATCH = 16
-_VIEWS_A_STEP = 3
-"""The scout searches this many views for each step that the classifier will take."""
+_VIEWS_A_STEP, _MOST_VIEWS = 3, 2000
+"""The scout searches this many views for each step that the classifier will take, up to a limit."""
 
 _PEAKS = 2
 _LEAST_PRIORITY, _MOST_PRIORITY = 0.02, 0.6
@@ -31,22 +31,26 @@ class MiningLesson(ClassifierLesson):
     priority: Tensor
 
     def __init__(
-        self, run: Run, model: Hybrid, subjects: Subjects, settings: Augmentation, share: float, steps: int
+        self, run: Run, model: Hybrid, subjects: Subjects, settings: Augmentation, plan: Mining
     ) -> None:
         torch.manual_seed(run.seed)
         scout = model.scout.to(run.device).eval()
-        found = [_suspects(scout, subjects, settings) for _ in range(steps * _VIEWS_A_STEP // _BATCH + 1)]
+        searches = min(plan.steps * _VIEWS_A_STEP, _MOST_VIEWS) // _BATCH + 1
+        found = [_suspects(scout, subjects, settings) for _ in range(searches)]
         rows, boxes, scores = map(torch.cat, zip(*found, strict=True))
         super().__init__(run, model.classifier, subjects.with_clean_boxes(rows, boxes), settings, None)
-        self._first, self._total = len(subjects.weight), subjects.weight.sum() * share / (1 - share)
+        self._first, self._total = len(subjects.weight), subjects.weight.sum() * plan.share / (1 - plan.share)
+        if model.manifest.glance_px:
+            self.glances = Glances(model.manifest.glance_px, plan.glances)
         self.register_buffer("priority", scores.clamp(_LEAST_PRIORITY, _MOST_PRIORITY))
 
     def forward(self, count: int) -> dict[str, Tensor]:
         self.subjects.weight[self._first :] = self.priority * (self._total / self.priority.sum())
-        losses, rows, decided = self.study(count)
-        mined = rows >= self._first
+        losses, batch, decided = self.study(count)
+        mined = batch.rows >= self._first
+        mined &= ~batch.grafted
         disease = decided.detach()[mined].exp() @ self.subjects.problem.float()
-        rows = rows[mined] - self._first
+        rows = batch.rows[mined] - self._first
         # Each view has another light, so one quiet answer does not clear a patch.
         self.priority[rows] = self.priority[rows].lerp(disease.clamp(_LEAST_PRIORITY, _MOST_PRIORITY), 0.6)
         return losses

@@ -30,46 +30,37 @@ def train_stages(
     """
     if recipe.merging:
         model.classifier.features.check_merging(recipe.merging.after)
-    namer = _namer(run, model, known) if recipe.polish and recipe.polish.keep_names else None
+    namer = _namer(run, model, known) if any(p.keep_names for p in recipe.mining_tables.values()) else None
     training = [entry for entry in entries if entry.photo.split == "train"]
     with run.leader_first():
         bank = Bank(training, run.folder, run.device)
-    parts_share = recipe.plant_parts.share if recipe.plant_parts else 0
-    subjects = Subjects(training, bank, model.manifest, parts_share)
+    subjects = Subjects(training, bank, model.manifest)
+
+    def views_for(plan: Mining) -> tuple[Subjects, Augmentation]:
+        shared_out = Subjects(_with_shares(training, plan.shares), bank, model.manifest)
+        return shared_out, plan.augmentation or recipe.augmentation
+
+    def mine(stage: str, plan: Mining, seed: int) -> None:
+        lesson = MiningLesson(replace(run, seed=seed), model, *views_for(plan), plan)
+        lesson.namer = namer if plan.keep_names else None
+        fit(lesson.run, stage, lesson, model.classifier.features.backbone, plan)
+
     _train_classifier(run, model.classifier, recipe, subjects)
     scout_lesson = partial(ScoutLesson, run, model, subjects, recipe.augmentation)
     _train_scout(run, "scout", partial(scout_lesson, taught=True), recipe.scout)
     if recipe.mining:
-        _mine(replace(run, seed=run.seed + 1), "mining", model, subjects, recipe.augmentation, recipe.mining)
+        mine("mining", recipe.mining, run.seed + 1)
     if alone := recipe.scout_alone:
         before = copy.deepcopy(model.scout)
         _train_scout(run, "scout_alone", partial(scout_lesson, taught=False), alone)
         _move_towards(model.scout, before, 1 - alone.share)
-    if polish := recipe.polish:
-        subjects = Subjects(_with_shares(training, polish.shares), bank, model.manifest, parts_share)
-        augmentation = polish.augmentation or recipe.augmentation
-        _mine(replace(run, seed=run.seed + 2), "final_polish", model, subjects, augmentation, polish, namer)
+    if recipe.polish:
+        mine("final_polish", recipe.polish, run.seed + 2)
     if merging := recipe.merging:
-        views = merging.augmentation or recipe.augmentation
-        run = replace(run, seed=run.seed + 3)
-        lesson = MergingLesson(run, model, subjects, views, merging)
+        lesson = MergingLesson(replace(run, seed=run.seed + 3), model, *views_for(merging), merging)
         for number in range(merging.rounds):
-            again = replace(run, seed=run.seed + number)
+            again = replace(run, seed=lesson.run.seed + number)
             fit(again, f"merging_{number + 1}", lesson, model.classifier.features.backbone, merging)
-
-
-def _mine(
-    run: Run,
-    stage: str,
-    model: Hybrid,
-    subjects: Subjects,
-    views: Augmentation,
-    plan: Mining,
-    namer: Namer | None = None,
-) -> None:
-    lesson = MiningLesson(run, model, subjects, views, plan.share, plan.steps)
-    lesson.namer = namer
-    fit(run, stage, lesson, model.classifier.features.backbone, plan)
 
 
 def _namer(run: Run, model: Hybrid, known: Sequence[str]) -> Namer | None:

@@ -14,7 +14,12 @@ from leafscout_training.corpus.entries import Entry
 from leafscout_training.recipe import Recipe
 
 FORMAT_VERSION = 1
-_MOVABLE: dict[str, Any] = {"name": True, "sources": {"__all__": {"path"}}, "plant_parts": {"boxes"}}
+_MOVABLE: dict[str, Any] = {
+    "name": True,
+    "sources": {"__all__": {"path"}},
+    "plant_parts": {"boxes"},
+    "leaf_parts": {"boxes"},
+}
 
 
 def claim(folder: Path, recipe: Recipe, entries: Sequence[Entry], start: Model | None) -> None:

@@ -51,6 +51,7 @@ def plan_manifest(recipe: Recipe, entries: Sequence[Entry], old: Manifest | None
         tuple(dict.fromkeys([*(old.trained_on if old else ()), *credits])),
         _inherited_range(old),
         dataclasses.asdict(recipe.architecture),
+        recipe.glance_px,
     )
 
 

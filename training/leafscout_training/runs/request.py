@@ -44,8 +44,9 @@ class Request:
         if not sources:
             raise LeafscoutError("name a folder of photographs, or a --recipe that has [[sources]]")
         names = {source.path.name for source in sources}
-        if unknown := sorted(recipe.polish.shares.keys() - names) if recipe.polish else []:
-            raise LeafscoutError(f"polish.shares names {unknown[0]!r}, which is no source's folder")
+        for key, table in recipe.mining_tables.items():
+            if unknown := sorted(table.shares.keys() - names):
+                raise LeafscoutError(f"{key}.shares names {unknown[0]!r}, which is no source's folder")
         changes: dict[str, object] = {"sources": tuple(sources), "labels": _labels(recipe.labels)}
         if "name" not in recipe.model_fields_set:
             changes["name"] = self.output.stem
@@ -61,8 +62,8 @@ def _read(path: Path, extending: tuple[Path, ...] = ()) -> Recipe:
         raise LeafscoutError(f"{path} extends itself, perhaps through other recipes: remove one `extends`")
     recipe = read_file(path, Recipe)
     own = {key: getattr(recipe, key) for key in recipe.model_fields_set - {"extends"}}
-    if parts := recipe.plant_parts:
-        own["plant_parts"] = parts.model_copy(update={"boxes": path.parent / parts.boxes})
+    for key, parts in recipe.part_tables.items():
+        own[key] = parts.model_copy(update={"boxes": path.parent / parts.boxes})
     base = _read(path.parent / recipe.extends, (*extending, path.resolve())) if recipe.extends else Recipe()
     return base.model_copy(update=own)
 

@@ -18,7 +18,7 @@ from leafscout_export.restore import restore
 from leafscout_network.backbones import fetching
 from leafscout_network.hybrid import Hybrid, save_checkpoint
 from leafscout_training.corpus.audit import Audit, audit
-from leafscout_training.corpus.entries import Entry, read_corpus, with_plant_parts
+from leafscout_training.corpus.entries import Entry, read_corpus, with_parts
 from leafscout_training.fitting.loop import start_run
 from leafscout_training.fitting.stages import train_stages
 from leafscout_training.recipe import Recipe
@@ -50,8 +50,8 @@ def plan(request: Request) -> Plan:
     entries = read_corpus(recipe.sources, Path())
     if empty := {source.path for source in recipe.sources} - {entry.source.path for entry in entries}:
         raise LeafscoutError(f"{printable(min(empty))} holds no pictures: check the path")
-    if recipe.plant_parts:
-        entries = with_plant_parts(entries, recipe.plant_parts.boxes)
+    for table in recipe.part_tables.values():
+        entries = with_parts(entries, table)
     found = audit(entries)
     _say(found.report())
     manifest = plan_manifest(recipe, found.entries, start.manifest if start else None)

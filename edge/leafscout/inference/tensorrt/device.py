@@ -58,7 +58,12 @@ class Gpu:
 
     @cached_property
     def stream(self) -> Any:
-        """Carries every copy and every engine run, in order."""
+        """Carries the copies and the engine runs of the present frame, in order."""
+        return self.cuda.Stream()
+
+    @cached_property
+    def side_stream(self) -> Any:
+        """Carries the next frame up while `stream` works on this one."""
         return self.cuda.Stream()
 
     @cached_property
@@ -67,8 +72,8 @@ class Gpu:
         return self.trt.Runtime(logger_for(self.trt))
 
     def release(self) -> None:
-        """Drop the stream and the runtime, once every runner is closed."""
-        for name in ("runtime", "stream"):
+        """Drop the streams and the runtime, once every runner is closed."""
+        for name in ("runtime", "stream", "side_stream"):
             vars(self).pop(name, None)
 
 
@@ -81,12 +86,12 @@ class Buffer:
         self._device = gpu.cuda.mem_alloc(self._host.nbytes)
         self.address = int(self._device)
 
-    def upload(self, array: NDArray[Any]) -> None:
+    def upload(self, array: NDArray[Any], stream: Any) -> None:
         """Start copying an array to the device. The caller may change it at once."""
-        self._gpu.stream.synchronize()  # An earlier upload may still be reading the pinned memory.
+        stream.synchronize()  # An earlier upload may still be reading the pinned memory.
         pinned = self._host[: array.size]
         pinned.reshape(array.shape)[...] = array
-        self._gpu.cuda.memcpy_htod_async(self._device, pinned, self._gpu.stream)
+        self._gpu.cuda.memcpy_htod_async(self._device, pinned, stream)
 
     def download(self, shape: Sequence[int]) -> None:
         """Start copying to the host."""

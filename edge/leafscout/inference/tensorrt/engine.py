@@ -2,7 +2,8 @@
 
 import logging
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from leafscout.core.arrays import Floats, Image
@@ -42,6 +43,7 @@ class TensorRtEngine:
         self._notes: dict[Stage, str] = {}
         self._routes: dict[_Camera, Route] = {}
         self._loaded: _Camera = None
+        self._meanwhile: Callable[[], None] | None = None
         weakref.finalize(self, _release, gpu, self._routes)
 
     @property
@@ -67,7 +69,12 @@ class TensorRtEngine:
         camera = size_of(image_rgb), tuple(levels)
         self._loaded = camera if camera in self._routes else None
         with self._gpu.active():
-            self._route(self._loaded).load(image_rgb, levels)
+            route = self._route(self._loaded)
+            route.meanwhile = self._meanwhile
+            route.load(image_rgb, levels)
+
+    def look_ahead(self, upcoming: Callable[[], Image | None]) -> None:
+        self._meanwhile = partial(_stage, self._routes, upcoming)
 
     def scan(self, level: int, window: Box) -> Floats:
         with self._gpu.active():
@@ -150,6 +157,15 @@ class TensorRtEngine:
             route.close()
             raise
         return route
+
+
+def _stage(routes: Mapping[_Camera, Route], upcoming: Callable[[], Image | None]) -> None:
+    """Give the next frame to the route of its size that was used last."""
+    if (image_rgb := upcoming()) is not None:
+        for camera, route in reversed(list(routes.items())):
+            if camera and camera[0] == size_of(image_rgb) and isinstance(route, CameraRoute):
+                route.stage(image_rgb)
+                return
 
 
 def _release(gpu: Gpu, routes: dict[_Camera, Route]) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from leafscout.core.images import cut_patch, shrink
 from leafscout.inference.engine import PatchOutputs
 from leafscout.inference.levels import CELL_PX
 from leafscout.inference.model import Model
-from leafscout.inference.tensorrt.device import Gpu
+from leafscout.inference.tensorrt.device import Buffer, Gpu
 from leafscout.inference.tensorrt.graphs import BATCH, Blueprint, cells_shape
 from leafscout.inference.tensorrt.runner import Runner
 
@@ -22,11 +22,13 @@ class Route(ABC):
     """A scout and a classifier, with the `load`, `scan` and `classify` of `Engine`."""
 
     _image: Image
+    meanwhile: Callable[[], None] | None = None
+    """What the host does before it waits for the GPU."""
 
     def __init__(
         self, gpu: Gpu, model: Model, blueprints: Sequence[Blueprint], plans: Sequence[bytes]
     ) -> None:
-        self._patch_px = model.manifest.patch_px
+        self._gpu, self._patch_px = gpu, model.manifest.patch_px
         self._scout = Runner(gpu, blueprints[0], plans[0])
         try:
             self._classifier = Runner(gpu, blueprints[1], plans[1])
@@ -51,30 +53,58 @@ class Route(ABC):
                 batches.append(self._classifier.finish())
             self._classifier.feed("patches", np.stack(patches + patches[:1] * (BATCH - len(patches))))
             self._classifier.start()
-        batches.append(self._classifier.finish())
+        batches.append(self._finish(self._classifier))
         return PatchOutputs(**{k: np.concatenate([b[k] for b in batches])[: len(boxes)] for k in batches[0]})
 
     def close(self) -> None:
         self._classifier.close()
         self._scout.close()
 
+    def _finish(self, runner: Runner) -> dict[str, Floats]:
+        if self.meanwhile:
+            self.meanwhile()
+        return runner.finish()
+
 
 class CameraRoute(Route):
     """The frame goes up once, and the GPU shrinks it and scans it."""
 
+    _spare: Buffer | None = None
+    _staged: Image | None = None
+
+    def stage(self, image_rgb: Image) -> None:
+        """Start uploading a frame that will be loaded soon, beside the work on the present one."""
+        if image_rgb is not self._staged:
+            self._spare = self._spare or Buffer(self._gpu, image_rgb.shape, np.uint8)
+            self._spare.upload(image_rgb, self._gpu.side_stream)
+            self._staged = image_rgb
+
     def load(self, image_rgb: Image, levels: Sequence[Size]) -> None:
         self._image, self._levels = image_rgb, levels
         self._cells: list[Floats] = []
-        self._scout.feed("frame", image_rgb)
+        if self._spare and image_rgb is self._staged:
+            self._gpu.side_stream.synchronize()
+            self._spare, self._staged = self._scout.swap("frame", self._spare), None
+        else:
+            self._scout.feed("frame", image_rgb)
         self._scout.start()
 
     def scan(self, level: int, window: Box) -> Floats:
         if not self._cells:
             shapes = [cells_shape(level_wh) for level_wh in self._levels]
-            parts = np.split(self._scout.finish()["cells"][0], np.cumsum([math.prod(s) for s in shapes[:-1]]))
+            parts = np.split(
+                self._finish(self._scout)["cells"][0], np.cumsum([math.prod(s) for s in shapes[:-1]])
+            )
             self._cells = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
         x0, y0, x1, y1 = (edge // CELL_PX for edge in window)
         return self._cells[level][:, y0:y1, x0:x1].copy()
+
+    def close(self) -> None:
+        if self._spare:
+            self._gpu.side_stream.synchronize()
+            self._gpu.stream.synchronize()
+            self._spare.free()
+        super().close()
 
 
 class StillsRoute(Route):
@@ -88,5 +118,5 @@ class StillsRoute(Route):
         x0, y0, x1, y1 = window
         self._scout.feed("window", self._levels[level][None, y0:y1, x0:x1])
         self._scout.start()
-        cells: Floats = self._scout.finish()["cells"][0]
+        cells: Floats = self._finish(self._scout)["cells"][0]
         return cells

@@ -42,10 +42,17 @@ class Runner:
 
     def feed(self, name: str, array: NDArray[Any]) -> None:
         """Start uploading an input."""
-        self.buffers[name].upload(array)
+        self.buffers[name].upload(array, self._gpu.stream)
         if name in self._blueprint.profiles:
             self._require(self._context.set_input_shape(name, array.shape), "size")
             self._outputs = {out: tuple(self._context.get_tensor_shape(out)) for out in self._outputs}
+
+    def swap(self, name: str, filled: Buffer) -> Buffer:
+        """Take an input from a buffer that holds it already, and return the one that this replaces."""
+        self._gpu.stream.synchronize()
+        self._require(self._context.set_tensor_address(name, filled.address), "bind")
+        self.buffers[name], replaced = filled, self.buffers[name]
+        return replaced
 
     def start(self) -> None:
         """Queue the engine and the download of its outputs, and return at once."""
