@@ -107,8 +107,6 @@ class Mining(Schedule):
 
     share: float = Field(default=0.25, gt=0, lt=1)
     """Of each batch."""
-    glances: float = Field(default=0.0, ge=0, le=1)
-    """The share of steps whose views are shrunk to the recipe's `glance_px`."""
     shares: dict[str, PositiveFloat] = Field(default_factory=dict)
     """In place of the sources' own, by the last part of their path."""
     augmentation: Augmentation | None = None

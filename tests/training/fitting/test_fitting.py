@@ -120,7 +120,7 @@ def test_every_phase_learns_through_all_stages_and_a_finished_run_is_not_repeate
         classifier=short,
         teacher=teacher,
         scout=scout,
-        mining={"glances": 0.5, **short},
+        mining=short,
         polish={"keep_names": True, **short},
         scout_alone=short,
     )

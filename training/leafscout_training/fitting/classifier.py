@@ -23,6 +23,8 @@ _SYMPTOMLESS = 0.1
 classifier learns the diseased sites by heart, and takes every unfamiliar site for one of them."""
 _BLENDED = 0.2
 """For each view, this many more are blends of two. A teacher has not learned those by heart."""
+_GLANCED = 0.5
+"""The share of a batch that is also seen as a glance."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,6 @@ class Namer:
     network: Classifier
     diseases: Tensor
     """By class number: whether it knows that disease."""
-
-
-@dataclass(frozen=True)
-class Glances:
-    """The share of steps whose views are shrunk to this side."""
-
-    side_px: int
-    share: float
 
 
 def label_loss(log_probabilities: Tensor, allowed: Tensor, weights: Tensor | float = 1.0) -> Tensor:
@@ -83,7 +77,7 @@ class ClassifierLesson(nn.Module):
     """One step's losses for the second stage."""
 
     namer: Namer | None = None
-    glances: Glances | None = None
+    glance_px: int | None = None
 
     def __init__(
         self, run: Run, learner: Classifier, subjects: Subjects, settings: Augmentation, guide: Guide | None
@@ -115,9 +109,6 @@ class ClassifierLesson(nn.Module):
         if self.guide and self.guide.teaches_classes and len(guided):
             pixels = torch.cat([pixels, _blends(pixels, guided)])
             guided = torch.cat([guided, torch.arange(count, len(pixels), device=guided.device)])
-        if self.glances and torch.rand(()) < self.glances.share:
-            features = features.resized(self.glances.side_px)
-            pixels = functional.interpolate(pixels, features.patch_px, mode="bilinear")
         with self.run.autocast():
             tokens, summary = features.local(pixels)
             embedding, maps = features.gather(tokens, summary)
@@ -139,7 +130,24 @@ class ClassifierLesson(nn.Module):
         losses["labels"] = label_loss(decided[:count], allowed + _SYMPTOMLESS * may_look_clean, weights)
         if self.guide and len(guided):
             losses |= self._guided(self.guide, *(x[guided] for x in (pixels, tokens, embedding, decided)))
-        return losses, batch, decided[:count]
+        return losses | self.glanced(batch.pixels, embedding, maps, decided), batch, decided[:count]
+
+    def glanced(self, pixels: Tensor, embedding: Tensor, maps: Tensor, decided: Tensor) -> dict[str, Tensor]:
+        """Teach the glance to foretell what the full view says, so that it doubts where it may be wrong."""
+        if not self.glance_px:
+            return {}
+        count = math.ceil(_GLANCED * len(pixels))
+        pixels, embedding, maps, decided = (x[:count].detach() for x in (pixels, embedding, maps, decided))
+        with self.run.autocast():
+            own, own_maps = self.learner.features.resized(self.glance_px)(
+                functional.interpolate(pixels, self.glance_px, mode="bilinear")
+            )
+        shares = functional.adaptive_avg_pool2d(maps[:, LEAF_SHARE:].float(), own_maps.shape[2]).clamp(0, 1)
+        return {
+            "glance": soft_label_loss(self.learner.decide(own), decided) / 2
+            + feature_loss(own, embedding)
+            + functional.binary_cross_entropy(own_maps[:, LEAF_SHARE:].float(), shares) / 2
+        }
 
     def _guided(
         self, guide: Guide, pixels: Tensor, tokens: Tensor, embedding: Tensor, decided: Tensor

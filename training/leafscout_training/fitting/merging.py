@@ -65,4 +65,4 @@ class MergingLesson(MiningLesson):
                 maps[:, LEAF_SHARE:].float(), known_maps[:, LEAF_SHARE:].float()
             ),
         }
-        return losses, batch, decided
+        return losses | self.glanced(batch.pixels, embedding, maps, decided), batch, decided

@@ -12,13 +12,13 @@ from leafscout_training.augmentation.chance import Chance
 from leafscout_training.augmentation.photometric import disturb
 from leafscout_training.augmentation.scenes import SCENE_PX
 from leafscout_training.augmentation.subjects import Subjects
-from leafscout_training.fitting.classifier import ClassifierLesson, Glances
+from leafscout_training.fitting.classifier import ClassifierLesson, Guide
 from leafscout_training.fitting.loop import Run
 from leafscout_training.recipe import Augmentation, Mining
 
 _BATCH = 16
-_VIEWS_A_STEP, _MOST_VIEWS = 3, 2000
-"""The scout searches this many views for each step that the classifier will take, up to a limit."""
+_STUDIED_A_SEARCH = 20
+"""The scout searches one view for each so many that the classifier will study."""
 
 _PEAKS = 2
 _LEAST_PRIORITY, _MOST_PRIORITY = 0.02, 0.6
@@ -31,17 +31,22 @@ class MiningLesson(ClassifierLesson):
     priority: Tensor
 
     def __init__(
-        self, run: Run, model: Hybrid, subjects: Subjects, settings: Augmentation, plan: Mining
+        self,
+        run: Run,
+        model: Hybrid,
+        subjects: Subjects,
+        settings: Augmentation,
+        plan: Mining,
+        guide: Guide | None = None,
     ) -> None:
         torch.manual_seed(run.seed)
         scout = model.scout.to(run.device).eval()
-        searches = min(plan.steps * _VIEWS_A_STEP, _MOST_VIEWS) // _BATCH + 1
+        searches = plan.steps * plan.batch // _STUDIED_A_SEARCH // _BATCH + 1
         found = [_suspects(scout, subjects, settings) for _ in range(searches)]
         rows, boxes, scores = map(torch.cat, zip(*found, strict=True))
-        super().__init__(run, model.classifier, subjects.with_clean_boxes(rows, boxes), settings, None)
+        super().__init__(run, model.classifier, subjects.with_clean_boxes(rows, boxes), settings, guide)
         self._first, self._total = len(subjects.weight), subjects.weight.sum() * plan.share / (1 - plan.share)
-        if model.manifest.glance_px:
-            self.glances = Glances(model.manifest.glance_px, plan.glances)
+        self.glance_px = model.manifest.glance_px
         self.register_buffer("priority", scores.clamp(_LEAST_PRIORITY, _MOST_PRIORITY))
 
     def forward(self, count: int) -> dict[str, Tensor]:

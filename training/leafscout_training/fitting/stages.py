@@ -41,11 +41,12 @@ def train_stages(
         return shared_out, plan.augmentation or recipe.augmentation
 
     def mine(stage: str, plan: Mining, seed: int) -> None:
-        lesson = MiningLesson(replace(run, seed=seed), model, *views_for(plan), plan)
+        guide = Guide(teacher, anchor=0, teaches_classes=True) if teacher else None
+        lesson = MiningLesson(replace(run, seed=seed), model, *views_for(plan), plan, guide)
         lesson.namer = namer if plan.keep_names else None
         fit(lesson.run, stage, lesson, model.classifier.features.backbone, plan)
 
-    _train_classifier(run, model.classifier, recipe, subjects)
+    teacher = _train_classifier(run, model.classifier, recipe, subjects)
     scout_lesson = partial(ScoutLesson, run, model, subjects, recipe.augmentation)
     _train_scout(run, "scout", partial(scout_lesson, taught=True), recipe.scout)
     if recipe.mining:
@@ -78,16 +79,21 @@ def _with_shares(entries: Sequence[Entry], shares: Mapping[str, float]) -> list[
     ]
 
 
-def _train_classifier(run: Run, classifier: Classifier, recipe: Recipe, subjects: Subjects) -> None:
+def _train_classifier(
+    run: Run, classifier: Classifier, recipe: Recipe, subjects: Subjects
+) -> Classifier | None:
+    """Return the teacher, if the recipe has one."""
+
     def teach(stage: str, learner: Classifier, guide: Guide | None, schedule: Schedule) -> None:
         lesson = ClassifierLesson(run, learner, subjects, recipe.augmentation, guide)
+        lesson.glance_px = None if stage == "teacher" else recipe.glance_px
         fit(run, stage, lesson, learner.features.backbone, schedule)
 
     twin, plan = copy.deepcopy(classifier), recipe.teacher
     if plan is None:
         anchor = Guide(twin, recipe.anchor, teaches_classes=False) if recipe.anchor else None
         teach("classifier", classifier, anchor, recipe.classifier)
-        return
+        return None
     patch_px = plan.patch_px or recipe.architecture.patch_px
     architecture = replace(
         recipe.architecture, backbone=plan.backbone, blocks=None, merge_after=None, patch_px=patch_px
@@ -102,6 +108,7 @@ def _train_classifier(run: Run, classifier: Classifier, recipe: Recipe, subjects
     teach("student", twin, guide, plan.student)
     _move_towards(classifier, twin, plan.student_share)
     teach("polish", classifier, Guide(copy.deepcopy(classifier), recipe.anchor, True), plan.polish)
+    return teacher
 
 
 def _train_scout(
