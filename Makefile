@@ -1,5 +1,5 @@
 # Each target installs what it needs into .venv.
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
 .PHONY: demo test lint

@@ -108,7 +108,7 @@ def probability_drift(found: Classified, expected: Classified) -> float:
 def lesion_drift(found: Scanned, expected: Scanned) -> float:
     """Return the mean change in lesion score, over the cells where either score is not negligible."""
     notable = ~(np.maximum(found.lesion, expected.lesion) < _NOTABLE)
-    return float(np.abs(found.lesion - expected.lesion)[notable].sum() / max(notable.sum(), 1))
+    return float(np.abs(found.lesion - expected.lesion)[notable].sum() / max(int(notable.sum()), 1))
 
 
 def candidates_kept(manifest: Manifest, found: Scanned, expected: Scanned) -> Array:

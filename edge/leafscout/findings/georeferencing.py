@@ -209,9 +209,9 @@ def _aim(pose: Pose | None, mount: Mount) -> Floats | None:
     if (carrier := _carrier(pose, mount)) is None:
         return None
     pitch_deg = _pitch_deg(pose, mount)
-    return rotation(carrier) @ rotation(
-        Angles(mount.yaw_deg, STRAIGHT_DOWN if pitch_deg is None else pitch_deg)
-    )
+    mounted = Angles(mount.yaw_deg, STRAIGHT_DOWN if pitch_deg is None else pitch_deg)
+    aim: Floats = rotation(carrier) @ rotation(mounted)
+    return aim
 
 
 def _at_the_lens(pose: Pose, mount: Mount) -> Pose:

@@ -8,6 +8,7 @@ of a plain cosine score, which the head's is close to, and each step corrects th
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leafscout.core.arrays import Floats, Ints
 from leafscout.inference.discriminants import Discriminants
@@ -47,7 +48,7 @@ def fit_prototypes(head: HeadFunction, old: Prototypes, examples: Examples, memo
     own /= own.sum(axis=0)
     weights = np.concatenate([own.sum(axis=1), np.full(len(kept), _KEEP / len(kept))])[:, None]
     answers = class_probabilities(scores[taught:], old)
-    wanted = np.vstack([own > 0, answers @ (np.arange(answers.shape[1])[:, None] == classes)])
+    wanted = np.vstack([np.sign(own), answers @ (np.arange(answers.shape[1])[:, None] == classes)])
 
     vectors = unit(own.T @ placed[:taught] - placed[taught:].mean(axis=0))
     offsets, momentum = np.zeros(len(classes)), np.zeros_like(vectors)
@@ -79,7 +80,9 @@ def _blends(memory: Floats) -> Floats:
     return blends
 
 
-def _balance(odds: Floats, same_class: Floats, wanted: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _balance(
+    odds: Floats, same_class: NDArray[np.bool_], wanted: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
     """Return how much to add to the new prototypes' offsets, and how each row then pulls on their scores.
 
     An offset is right when its prototype gets as much probability, over all rows, as is due to it.

@@ -117,5 +117,4 @@ def fit_site(
 def _logits(scores: Floats, is_problem: NDArray[np.bool_]) -> Floats:
     """Return the logarithm of each patch's odds of disease."""
     diseased, other = (np.logaddexp.reduce(scores[:, side], axis=1) for side in (is_problem, ~is_problem))
-    logits: Floats = diseased - other
-    return logits
+    return np.asarray(diseased - other)

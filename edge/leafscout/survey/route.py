@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from leafscout.core.arrays import Floats, Ints
+from leafscout.core.arrays import Ints
 from leafscout.geo.earth import Plane
 from leafscout.geo.pose import LatLon
 
@@ -83,7 +84,7 @@ def flown(stops: Sequence[Stop], start: LatLon) -> list[Stop]:
     return in_order(near[:MOST_FLOWN], start)
 
 
-def _nearest_first(points: Floats) -> Iterator[int]:
+def _nearest_first(points: NDArray[np.complex128]) -> Iterator[int]:
     left, here = np.arange(1, len(points)), 0
     yield here
     while len(left):
@@ -92,7 +93,7 @@ def _nearest_first(points: Floats) -> Iterator[int]:
         yield here
 
 
-def _untangle(points: Floats, order: Ints) -> bool:
+def _untangle(points: NDArray[np.complex128], order: Ints) -> bool:
     """Reverse each stretch of the order whose reversal shortens the way, and say whether any did."""
     shortened = False
     for first in range(1, len(order) - 1):

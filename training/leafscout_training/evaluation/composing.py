@@ -68,7 +68,7 @@ def zoomed(image: Image, zoom: float) -> Image:
 
 def tile_canopy(scenes: Sequence[Path], seed: int, zoom: float = 1.0) -> Image:
     """Fill a frame with scenes, in rows."""
-    order = np.random.default_rng(seed).permutation(len(scenes))
+    order = np.random.default_rng(seed).permutation(len(scenes)).tolist()
     (width, height), top, used = FULL_HD_WH, 0, 0
     frame = np.empty((height, width, 3), np.uint8)
     while top < height:

@@ -72,7 +72,7 @@ class Thumbnail:
     def light(self) -> tuple[int, ...]:
         """The brightness of each part of a coarse grid."""
         grid = cv2.resize(self.cells, _LIGHT_GRID, interpolation=cv2.INTER_AREA)
-        return tuple(grid.max(axis=2).ravel().tolist())
+        return tuple(grid.max(axis=2).astype(int).ravel().tolist())
 
     def is_dimmer_than(self, light: tuple[int, ...]) -> bool:
         """Say whether the light has failed all over. A leaf that is taken away darkens only its own place."""
