@@ -173,7 +173,9 @@ class Model:
                 archive.writestr(zipfile.ZipInfo(name), content)
 
     def _members(self) -> dict[str, bytes]:
-        manifest = {"format": FORMAT_VERSION, **dataclasses.asdict(self.manifest)}
+        # A key that is not set is left out, so that a new one does not change an old model's identity.
+        fields = {key: value for key, value in dataclasses.asdict(self.manifest).items() if value is not None}
+        manifest = {"format": FORMAT_VERSION, **fields}
         return {
             "manifest.json": json.dumps(manifest, indent=1).encode(),
             "prototypes.npz": pack_arrays(vars(self.prototypes)),

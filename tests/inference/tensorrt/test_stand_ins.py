@@ -30,7 +30,7 @@ def test_another_threads_context_is_no_context(device):
 
 def test_a_missing_synchronise(device):
     buffer = Buffer(device, (4,), np.float32)
-    buffer.upload(np.ones(4))
+    buffer.upload(np.ones(4), device.stream)
     buffer.download((4,))
     with pytest.raises(Misuse, match="read before synchronising"):
         buffer.read((4,))

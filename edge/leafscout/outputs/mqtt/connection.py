@@ -43,6 +43,9 @@ def tls_context(settings: BrokerSettings) -> ssl.SSLContext | None:
         return None
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.ca_file:
+            # From 3.13, Python refuses an authority made by a plain `openssl req`, as a farm's own often is.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if settings.cert_file:
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")
     except OSError as error:
