@@ -113,6 +113,8 @@ class Mining(Schedule):
     """In place of the recipe's."""
     keep_names: bool = False
     """The starting model, and not the labels, says which of its diseases a field photograph shows."""
+    blend: float = Field(default=1.0, gt=0, le=1)
+    """The result's share in an average with the classifier as it was before these steps."""
 
 
 class Merging(Mining):

@@ -15,7 +15,7 @@ from leafscout.inference.results import Candidate, Detection, Evidence, Predicti
 
 _HARDLY_A_LEAF = 0.07
 """One healthy close-up in a hundred is thought this likely to be no leaf. Fruit among foliage often is."""
-_SURELY_CLEAN, _SURELY_DISEASED = 0.1, 0.98
+_SURELY_CLEAN, _SURELY_DISEASED = 0.05, 0.98
 _SURE_NAME = 0.7
 _CLOSER = 0.7
 """The side of a closer view, as a share of the picture's."""

@@ -100,6 +100,17 @@ def test_a_glance_teaches_the_weights_of_the_full_view(manifest):
     assert features(torch.rand(2, 3, 32, 32))[1].shape[2:] == (2, 2)
 
 
+def test_a_blend_lies_between_the_start_and_the_trained_classifier(entries, manifest, tmp_path):
+    none, mining = {"steps": 0}, {"steps": 2, "batch": 2, "blend": 0.25}
+    recipe = Recipe(architecture=TINY, pretrained=False, classifier=none, scout=none, mining=mining)
+    model = Hybrid(manifest)
+    before = model.classifier.prototypes.detach().clone()
+    train_stages(Run(tmp_path, CPU), model, recipe, entries)
+    trained = torch.load(tmp_path / "mining.state")["weights"]["learner.prototypes"]
+    assert not torch.allclose(before, trained)
+    assert torch.allclose(model.classifier.prototypes, before.lerp(trained, 0.25), atol=1e-7)
+
+
 def test_an_unnamed_disease_accepts_any_disease_and_nothing_else(manifest):
     classes = range(len(manifest.labels) + 2)
     allowed = torch.tensor([[number in allowed_classes("any_disease", manifest) for number in classes]])

@@ -44,7 +44,9 @@ def train_stages(
         guide = Guide(teacher, anchor=0, teaches_classes=True) if teacher else None
         lesson = MiningLesson(replace(run, seed=seed), model, *views_for(plan), plan, guide)
         lesson.namer = namer if plan.keep_names else None
+        before = copy.deepcopy(model.classifier)
         fit(lesson.run, stage, lesson, model.classifier.features.backbone, plan)
+        _move_towards(model.classifier, before, 1 - plan.blend)
 
     teacher = _train_classifier(run, model.classifier, recipe, subjects)
     scout_lesson = partial(ScoutLesson, run, model, subjects, recipe.augmentation)
