@@ -121,7 +121,8 @@ def _for_names(thresholds: Thresholds, diseased: Sequence[_Seen], problems: Sequ
     if len(guesses) < _ENOUGH:
         return thresholds
     confidence, right, nearness = np.array(sorted(guesses, reverse=True)).T
-    trusted = confidence[right.cumsum() >= _RIGHT_NAMES * np.arange(1, len(right) + 1)]
+    # One right name and one wrong one are added (Laplace's rule), as a few dozen may be right by luck.
+    trusted = confidence[right.cumsum() + 1 >= _RIGHT_NAMES * (np.arange(1, len(right) + 1) + 2)]
     identified = round(float(np.clip(trusted.min(initial=1), 0.85, 0.97)), 3)
     return replace(
         thresholds,

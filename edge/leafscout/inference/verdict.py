@@ -13,7 +13,7 @@ from leafscout.inference.engine import LEAF_SHARE, LESION_SHARE, PatchOutputs
 from leafscout.inference.model import FIRST_LABEL, NO_LEAF, UNNAMED, Manifest, Model, Prototypes
 from leafscout.inference.results import Candidate, Detection, Evidence, Prediction, Result, Scan, Verdict
 
-_HARDLY_A_LEAF = 0.07
+_HARDLY_A_LEAF = 0.035
 """One healthy close-up in a hundred is thought this likely to be no leaf. Fruit among foliage often is."""
 _SURELY_CLEAN, _SURELY_DISEASED = 0.05, 0.98
 _SURE_NAME = 0.7
