@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leafscout import Detector
@@ -80,6 +80,7 @@ def main() -> None:
 def compare(path: Path, label: str, pool: Sequence[Photo], measures: Mapping[str, Measure]) -> None:
     """Teach each draw through the command, and print every measure before and after."""
     old = load_model(path)
+    old = replace(old, manifest=replace(old.manifest, glance_px=None))  # As `learn` sees it.
     head, studies = Head(old), examine(old, [photo for m in measures.values() for photo in m.photos])
 
     def share(measure: Measure, model: Model, taught: Sequence[Photo]) -> str:

@@ -16,11 +16,11 @@ from leafscout.learning.prototypes import HeadFunction, appended, odds_of, unit
 _MOST_NARROW = 24
 _ALARMING = 0.4
 """An example gets a narrow prototype while its wrong answers have this much probability."""
-_SUPPRESSED = 0.04
-"""What that prototype leaves them."""
+_SUPPRESSED = 0.2
+"""What that prototype leaves them. Any less, and it would reach the faintly diseased leaves of the farm."""
 _UNEASY = 0.1
 """There is no broad prototype unless some example's wrong answers have this much."""
-_BROAD_ODDS = 0.25
+_BROAD_ODDS = 0.08
 """The broad prototype against all the old ones together, for a typical doubtful example."""
 _CLEAR_CASE = 0.8
 MOST_LOST = 0.01

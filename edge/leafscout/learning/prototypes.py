@@ -29,8 +29,8 @@ def appended(old: Prototypes, vectors: Floats, offsets: ArrayLike, classes: Arra
     """Return the old prototypes, unchanged, followed by one or more new ones."""
     return Prototypes(
         np.vstack([old.vectors, vectors]).astype(np.float32),
-        np.append(old.offsets, offsets).astype(np.float32),
-        np.append(old.classes, classes).astype(old.classes.dtype),
+        np.hstack([old.offsets, offsets]).astype(np.float32),
+        np.hstack([old.classes, classes]).astype(old.classes.dtype),
     )
 
 
