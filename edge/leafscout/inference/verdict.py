@@ -59,10 +59,15 @@ def closer_views(manifest: Manifest, prediction: Prediction) -> list[Candidate]:
         return []
     if prediction.probabilities.max() >= _SURE_NAME:
         return []
-    *_, width, height = prediction.candidate.patch
+    return corners_of(prediction.candidate)
+
+
+def corners_of(close_up: Candidate) -> list[Candidate]:
+    """Return the views that vote on a doubtful name."""
+    *_, width, height = close_up.patch
     x, y = int(width * (1 - _CLOSER)), int(height * (1 - _CLOSER))
     corners = (0, 0, width - x, height - y), (x, y, width, height)
-    return [Candidate(corner, corner, prediction.candidate.relevance) for corner in corners]
+    return [Candidate(corner, corner, close_up.relevance) for corner in corners]
 
 
 def renamed(manifest: Manifest, prediction: Prediction, closer: Sequence[Prediction]) -> Prediction:

@@ -12,6 +12,7 @@ from leafscout.core.errors import LeafscoutError, PictureError
 from leafscout.core.terminal import printable, progress
 from leafscout.inference.detector import Detector
 from leafscout.inference.results import BLIND_REASONS, Prediction, Scan
+from leafscout.inference.verdict import corners_of
 from leafscout.learning.pictures import Picture
 from leafscout.sources.pictures import orient, unreadable
 
@@ -80,6 +81,9 @@ def _showing(detector: Detector, predictions: Sequence[Prediction], problem: boo
     Every patch of a harmless picture is harmless. A diseased plant has healthy leaves too, so there
     it is the close-up itself, the patches that already look diseased, or else the likeliest one.
     """
+    if problem and predictions and predictions[0].candidate.whole:
+        # Untaught, the corners would vote for a name that the model had before.
+        predictions = [*predictions, *detector.examine(corners_of(predictions[0].candidate))]
     ranked = sorted(predictions, key=lambda prediction: (not prediction.candidate.whole, -prediction.disease))
     bar = detector.model.manifest.thresholds.close_up if problem else 0
     return [prediction.embedding for i, prediction in enumerate(ranked) if not i or prediction.disease >= bar]
