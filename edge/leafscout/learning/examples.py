@@ -36,6 +36,8 @@ class Study:
     predictions: Sequence[Prediction]
     examples: Sequence[Floats]
     """Embeddings of the patches that show the class."""
+    corners: Sequence[Floats] = ()
+    """Those of a diseased close-up's closer views. Untaught, they would vote for an old name."""
 
 
 def study_all(
@@ -67,12 +69,20 @@ def _study(detector: Detector, image: Image, name: str, label: str, problem: boo
         raise unreadable(name, f"it cannot be judged ({scan.reason}): take it again")
     predictions = detector.examine(scan.candidates)
     examples, spent = _showing(detector, predictions, problem), max(len(predictions), 2)
+    corners = _corners(detector, predictions) if problem else []
     for turns, orientation in enumerate(_ORIENTATIONS, 1):
         if spent * (turns + 1) / turns > budget:
             break
         turned = detector.examine(detector.scan(orient(image, orientation)).candidates)
         examples, spent = examples + _showing(detector, turned, problem), spent + max(len(turned), 2)
-    return Study(label, scan, predictions, examples[:_EXAMPLES_A_PHOTO])
+        corners += _corners(detector, turned) if problem else []
+    return Study(label, scan, predictions, examples[:_EXAMPLES_A_PHOTO], corners)
+
+
+def _corners(detector: Detector, predictions: Sequence[Prediction]) -> list[Floats]:
+    views = [view for p in predictions if p.candidate.whole for view in corners_of(p.candidate)]
+    bar = detector.model.manifest.thresholds.close_up
+    return [p.embedding for p in detector.examine(views) if p.disease >= bar]
 
 
 def _showing(detector: Detector, predictions: Sequence[Prediction], problem: bool) -> list[Floats]:
@@ -81,9 +91,6 @@ def _showing(detector: Detector, predictions: Sequence[Prediction], problem: boo
     Every patch of a harmless picture is harmless. A diseased plant has healthy leaves too, so there
     it is the close-up itself, the patches that already look diseased, or else the likeliest one.
     """
-    if problem and predictions and predictions[0].candidate.whole:
-        # Untaught, the corners would vote for a name that the model had before.
-        predictions = [*predictions, *detector.examine(corners_of(predictions[0].candidate))]
     ranked = sorted(predictions, key=lambda prediction: (not prediction.candidate.whole, -prediction.disease))
     bar = detector.model.manifest.thresholds.close_up if problem else 0
     return [prediction.embedding for i, prediction in enumerate(ranked) if not i or prediction.disease >= bar]

@@ -83,8 +83,8 @@ def _fit(
             )
             memory = np.vstack([memory, *examples])
     # Each photograph has the same weight, however many patches it has.
-    taught = [study for study in studies if study.label not in harmless]
-    if rows := [(e, numbers[s.label], 1 / len(s.examples)) for s in taught for e in s.examples]:
+    taught = [(s.label, [*s.examples, *s.corners]) for s in studies if s.label not in harmless]
+    if rows := [(e, numbers[label], 1 / len(views)) for label, views in taught for e in views]:
         shown = Examples(*map(np.array, zip(*rows, strict=True)))
         discriminants = fit_discriminants(shown, memory, len(prototypes.classes))
         prototypes = fit_prototypes(head, prototypes, shown, memory)
