@@ -27,10 +27,12 @@ class _Subscriptions(dict[str, Any]):
 @contextmanager
 def embedded_broker() -> Iterator[str]:
     """Run a broker on a free port, and yield its URL."""
-    logging.getLogger("amqtt").setLevel(logging.CRITICAL)
+    (log := logging.getLogger("amqtt")).setLevel(logging.CRITICAL)
     with socket.create_server((_HOST, 0)) as probe:
         address = f"{_HOST}:{probe.getsockname()[1]}"
     loop = asyncio.new_event_loop()
+    # amqtt abandons a failed task when a client leaves in mid-reply, which asyncio would print.
+    loop.set_exception_handler(lambda _, context: log.debug("%s", context))
     broker = loop.run_until_complete(_start(address))
     thread = threading.Thread(target=loop.run_forever, name="broker", daemon=True)
     thread.start()
